@@ -1,0 +1,3 @@
+//! The `vramkeeper` command.
+
+fn main() {}

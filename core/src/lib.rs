@@ -1,0 +1,7 @@
+//! Every decision that vramkeeper makes. This crate knows no GPU vendor.
+
+pub mod gpu;
+
+pub mod thread;
+
+pub mod units;

@@ -1,0 +1,1 @@
+//! `libvramkeeper.so`: symbol lookup, and the hooks of each driver.
