@@ -2,6 +2,8 @@
 
 pub mod gpu;
 
+pub mod leaks;
+
 pub mod pinning;
 
 pub mod thread;
