@@ -1,0 +1,24 @@
+//! The harness: builds small programs, and runs them on the simulated drivers.
+//!
+//! ```text
+//! let machine = Machine::new();                       // its own state folder
+//! let hold = program("hold.c");                       // from tests/programs/
+//! machine.bare(&hold).arg("1024").succeeds();         // on the simulator alone
+//! let mut held = machine.preloaded(&["--quota", "1GiB"], &hold).start();
+//! held.wait_for("ready");
+//! let table = machine.vramkeeper(&["ps", "--json"]).succeeds().json();
+//! held.send("free");
+//! assert_eq!(held.finish().code(), 0);
+//! ```
+
+mod compile;
+mod machine;
+mod process;
+mod product;
+mod tools;
+
+pub use compile::{program, program_with};
+pub use machine::Machine;
+pub use process::{Finished, Launch, Running, eventually};
+pub use product::{binary, library, repository, simulator};
+pub use tools::{cuda_folder, python, tool, tools_folder};

@@ -1,0 +1,3 @@
+//! Every test that runs real programs, with a module for each topic.
+
+mod run;
