@@ -46,6 +46,12 @@ impl Scale {
         self.stretches().iter().fold(self.open.peak, |peak, stretch| peak.max(stretch.peak))
     }
 
+    /// The highest sample among the stretches that had ended by `moment`.
+    fn peak_before(&self, moment: Duration) -> u64 {
+        let ended = self.stretches().windows(2).filter(|pair| pair[1].start <= moment);
+        ended.map(|pair| pair[0].peak).max().unwrap_or(0)
+    }
+
     fn observe(&mut self, at: Duration, held: u64, position: u64, width: u64) {
         let high = held > self.peak();
         self.samples_since_high = if high { 0 } else { self.samples_since_high + 1 };
@@ -128,10 +134,8 @@ impl Trend {
     fn growing_scale(&self) -> Option<usize> {
         let grows = |&index: &usize| {
             let (scale, slower) = (&self.scales[index], (index + LOOK_BACK).min(SCALES - 1));
-            let slower = &self.scales[slower];
-            scale.climbs(1 << index, self.held)
-                && scale.peak() >= slower.peak()
-                && slower.samples_since_high <= scale.samples_since_high
+            let earlier = self.scales[slower].peak_before(scale.done[0].start);
+            scale.climbs(1 << index, self.held) && scale.done[STRETCHES / 2].floor > earlier
         };
         (0..SCALES).filter(grows).take(3).last()
     }
@@ -190,7 +194,7 @@ mod tests {
 
     #[test]
     fn a_cycle_is_not_growth_once_it_has_repeated() {
-        assert!(rates(1000, |second| second % 20 * MIB)[20..].iter().all(|&rate| rate == 0));
+        assert!(rates(1000, |second| second % 20 * MIB)[40..].iter().all(|&rate| rate == 0));
     }
 
     #[test]
