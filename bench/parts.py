@@ -1,0 +1,133 @@
+"""The parts of the benchmark: which sides run which workloads, and how often."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sides import Bench, Failed
+
+
+def allocation(bench: Bench) -> None:
+    with bench.start("allocation", "bare", "ours", "quota", "group", "rmm", "leaks") as programs:
+        plain = [program for program in programs if program.side != "leaks"]
+        bench.alternate(programs, "warm_256b warm_32mib warm_1gib", rounds=5)
+        bench.alternate([programs[1], programs[-1]], "warm_deep", rounds=5)
+        bench.alternate(plain, "random_one_thread random_eight_threads", rounds=7, warm_up=1)
+        bench.alternate(programs[:4], "warm_pinned", rounds=3)
+        bench.alternate(programs[:2], "async_pair async_synchronised", rounds=5)
+
+
+def blocks(bench: Bench) -> None:
+    with bench.start("allocation", "ours") as programs:
+        bench.alternate(programs, "million_blocks", rounds=1)
+
+
+def capacity(bench: Bench) -> None:
+    with bench.start("allocation", "quota_4gib") as programs:
+        bench.alternate(programs, "capacity", rounds=1)
+    # Another process takes the rest of the card, so both sides pay for their context out of 4 GiB.
+    with bench.start("allocation", "bare") as (neighbour,):
+        neighbour.run("leave_4gib")
+        with bench.start("allocation", "bare") as programs:
+            bench.alternate(programs, "capacity", rounds=1)
+
+
+def start(bench: Bench) -> None:
+    # An idle context keeps the card initialised between the runs, as a persistence daemon would.
+    with bench.start("allocation", "bare"):
+        for turn in range(9):
+            for side in ("bare", "ours")[:: -1 if turn % 2 else 1]:
+                with bench.start("allocation", side) as (program,):
+                    bench.record(
+                        side,
+                        {"start_up": (time.perf_counter() - program.started) * 1e6},
+                    )
+                    bench.alternate([program], "first_forty", rounds=1)
+                    if turn < 3:
+                        bench.alternate([program], "first_pinned", rounds=1)
+
+
+def no_gpu(bench: Bench) -> None:
+    library = bench.vramkeeper.with_name("libvramkeeper.so")
+    if not library.exists():
+        raise Failed(f"{library} is missing; `cargo build --release` makes it")
+    true = shutil.which("true") or "/bin/true"
+    preloaded = bench.environment | {"LD_PRELOAD": str(library)}
+    for _ in range(300):
+        for side, environment in (("bare", bench.environment), ("ours", preloaded)):
+            started = time.perf_counter()
+            os.waitpid(os.posix_spawn(true, [true], environment), 0)
+            bench.record(side, {"no_gpu": (time.perf_counter() - started) * 1e6})
+
+
+def copies(bench: Bench) -> None:
+    with bench.start("copies", "bare", "ours") as programs:
+        bench.alternate(programs, "first_upload", rounds=1)
+        bench.alternate(programs, "upload_1gib download_1gib", rounds=5, warm_up=1)
+        bench.alternate(programs, "upload_16mib download_16mib upload_4mib download_4mib", rounds=5)
+        bench.alternate(programs, "upload_rows upload_four_threads download_untouched", rounds=3)
+        bench.alternate(programs, "pinned_upload pinned_download", rounds=3)
+        bench.alternate(programs, "upload_4kib download_4kib upload_1mib download_1mib", rounds=9)
+
+
+def cores(bench: Bench) -> None:
+    for count in (2, 4):
+        with bench.start("copies", f"bare@{count}", f"ours@{count}") as programs:
+            bench.alternate(programs, "upload_1gib download_1gib", rounds=3)
+
+
+def kernels(bench: Bench) -> None:
+    with bench.start("kernels", "bare", "ours") as programs:
+        bench.alternate(programs, "thrust_sort thrust_pipeline", rounds=5, warm_up=1)
+    # A launch's cost differs between cores and between processes by more than the 2% in question.
+    with bench.start("kernels", *["bare@1", "ours@1"] * 4) as programs:
+        bench.alternate(programs, "launch", rounds=12, warm_up=1)
+
+
+def pytorch(bench: Bench) -> None:
+    with bench.start("pytorch_model.py", "bare", "ours", "leaks") as programs:
+        bench.alternate(programs, "training_step", rounds=9, warm_up=1)
+        bench.alternate(programs[:2], "load_weights", rounds=5)
+
+
+def numba(bench: Bench) -> None:
+    with bench.start("numba_array.py", "bare", "ours") as programs:
+        bench.alternate(programs, "numba_round_trip", rounds=5, warm_up=1)
+
+
+def leaks_memory(bench: Bench) -> None:
+    state = Path(bench.environment["VRAMKEEPER_STATE_DIR"])
+    with bench.start("allocation", "leaks") as (program,):
+        for millions in range(1, 11):
+            resident = program.run("resident")["resident"]
+            stored = sum(path.lstat().st_blocks * 512 for path in state.rglob("*"))
+            if millions in (1, 10):
+                values = {
+                    f"resident_{millions}m": resident,
+                    f"stored_{millions}m": stored,
+                }
+                bench.record("leaks", values)
+
+
+@dataclass(frozen=True)
+class Part:
+    run: Callable[[Bench], None]
+    builds: tuple[str, ...] = ()
+
+
+PARTS = {
+    "allocation": Part(allocation, ("allocation", "allocation_rmm")),
+    "blocks": Part(blocks, ("allocation",)),
+    "capacity": Part(capacity, ("allocation",)),
+    "start": Part(start, ("allocation",)),
+    "no-gpu": Part(no_gpu),
+    "copies": Part(copies, ("copies",)),
+    "cores": Part(cores, ("copies",)),
+    "kernels": Part(kernels, ("kernels",)),
+    "pytorch": Part(pytorch),
+    "numba": Part(numba),
+    "leaks-memory": Part(leaks_memory, ("allocation",)),
+}

@@ -1,0 +1,126 @@
+"""The rows of the results: what is compared with what, and the target for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    # Takes our value and the baseline's.
+    holds: Callable[[float, float], bool]
+
+
+def faster(times: float) -> Target:
+    text = f"{times:,g}× faster" if times > 1 else "faster"
+    return Target(text, lambda ours, base: ours * times <= base)
+
+
+def within(percent: float) -> Target:
+    return Target(f"within {percent:g}%", lambda ours, base: ours <= base * (1 + percent / 100))
+
+
+def adds(microseconds: float, text: str) -> Target:
+    return Target(f"at most {text} more", lambda ours, base: ours - base <= microseconds)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    measure: str
+    target: Target | None = None
+    side: str = "ours"
+    # The baseline: a side, or none; and its measure, where that is another one.
+    against: str | None = "bare"
+    against_measure: str | None = None
+    # "time" is in microseconds. "size" is in bytes. "added" is a time shown as a difference.
+    unit: str = "time"
+    # Set for the rows that the chart shows.
+    charted: bool = False
+
+
+WARM = [
+    ("allocate and free 256 B", "warm_256b", 100),
+    ("allocate and free 32 MiB", "warm_32mib", 100),
+    ("allocate and free 1 GiB", "warm_1gib", 100),
+    ("random sizes, one thread", "random_one_thread", 25),
+    ("random sizes, eight threads", "random_eight_threads", 20),
+    ("allocate and free 32 MiB, pinned", "warm_pinned", 5000),
+]
+NEAR_PINNED = Target("85% of its speed", lambda ours, base: base >= 0.85 * ours)
+
+# fmt: off
+SECTIONS = {
+    "Allocation, against the bare driver": [
+        *(Row(work, measure, faster(times), charted=True) for work, measure, times in WARM),
+        Row("stream-ordered pair and synchronise", "async_synchronised", faster(100), charted=True),
+        Row("stream-ordered pair alone", "async_pair", within(30), charted=True),
+        Row("first forty blocks of 100 MiB", "first_forty", within(50), charted=True),
+        Row("first 1 GiB of pinned memory", "first_pinned", faster(4), charted=True),
+        Row("capacity of 4 GiB after scattered frees", "capacity",
+            Target("97%", lambda ours, base: ours >= 0.97 * base), "quota_4gib", unit="size"),
+    ],
+    "Allocation, against RMM's pool": [
+        *(Row(work, measure, within(10), against="rmm") for work, measure, _ in WARM[:3]),
+        *(Row(work, measure, faster(1), against="rmm") for work, measure, _ in WARM[3:5]),
+    ],
+    "Allocation under quotas, against the bare driver": [
+        Row(f"{name}: {work}", measure, faster(times), side)
+        for side, name in (("quota", "process"), ("group", "group"))
+        for work, measure, times in WARM
+    ],
+    "A million live blocks, against a hundred thousand": [
+        Row("replace a random block", "million_blocks", within(30),
+            against="ours", against_measure="hundred_thousand_blocks"),
+        Row("host memory for each block", "host_bytes_per_block",
+            Target("at most 128 B", lambda ours, _: ours <= 128), against=None, unit="size"),
+    ],
+    "Copies, against the bare driver": [
+        Row("upload 1 GiB", "upload_1gib", faster(5), charted=True),
+        Row("download 1 GiB", "download_1gib", faster(2.5), charted=True),
+        Row("upload 16 MiB", "upload_16mib", faster(2), charted=True),
+        Row("download 16 MiB", "download_16mib"),
+        Row("upload 4 MiB", "upload_4mib"),
+        Row("download 4 MiB", "download_4mib"),
+        Row("upload 1 MiB", "upload_1mib", within(5)),
+        Row("download 1 MiB", "download_1mib", within(5)),
+        Row("upload 4 KiB", "upload_4kib", within(5), charted=True),
+        Row("download 4 KiB", "download_4kib", within(5)),
+        Row("upload 1 GiB, pinned", "pinned_upload", within(5)),
+        Row("download 1 GiB, pinned", "pinned_download", within(5)),
+        Row("upload 240 MiB in rows of 7,680 B", "upload_rows"),
+        Row("upload 256 MiB from each of four threads", "upload_four_threads"),
+        Row("download 256 MiB to untouched memory", "download_untouched"),
+        Row("a process's first upload of 16 MiB", "first_upload"),
+        *(Row(f"{way} 1 GiB on {cores} cores", f"{way}_1gib", target,
+              f"ours@{cores}", f"bare@{cores}")
+          for cores, target in ((2, within(5)), (4, None)) for way in ("upload", "download")),
+        Row("CPU time to upload 1 GiB", "upload_1gib_cpu"),
+        Row("CPU time to download 1 GiB", "download_1gib_cpu"),
+    ],
+    "Pageable copies, against the bare driver's pinned copies": [
+        Row(f"{way} 1 GiB", f"{way}_1gib", NEAR_PINNED, against_measure=f"pinned_{way}")
+        for way in ("upload", "download")
+    ],
+    "Programs, against the bare driver": [
+        Row("Thrust: build, sort and reduce 4 MiB", "thrust_sort", faster(2), charted=True),
+        Row("Thrust: upload, sort and download 256 MiB", "thrust_pipeline", charted=True),
+        Row("PyTorch: load 1.1 GiB of weights", "load_weights", charted=True),
+        Row("Numba: round trip of 256 MiB", "numba_round_trip", charted=True),
+        Row("PyTorch: training step", "training_step", within(2), charted=True),
+        Row("kernel launch", "launch", within(2), "ours@1", "bare@1", charted=True),
+        Row("start-up, to the first allocation", "start_up", adds(10e3, "10 ms"), unit="added"),
+        Row("a process that uses no GPU", "no_gpu", adds(1e3, "1 ms"), unit="added"),
+    ],
+    "With --leaks, against without": [
+        *(Row(work, measure, adds(5, "5 µs"), "leaks", "ours", unit="added")
+          for work, measure in (("allocate and free 32 MiB", "warm_32mib"),
+                                ("the same, 60 calls deep", "warm_deep"))),
+        Row("PyTorch: training step", "training_step", within(2), "leaks", "ours"),
+    ],
+    "With --leaks, ten million allocations against one million": [
+        Row(work, f"{measure}_10m", within(0.1), "leaks", "leaks", f"{measure}_1m", "size")
+        for work, measure in (("host memory", "resident"), ("the state folder", "stored"))
+    ],
+}
+# fmt: on
