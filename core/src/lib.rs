@@ -9,3 +9,15 @@ pub mod pinning;
 pub mod thread;
 
 pub mod units;
+
+pub mod lazy;
+
+pub mod log;
+
+pub mod quota;
+
+pub mod record;
+
+pub mod settings;
+
+pub mod state;

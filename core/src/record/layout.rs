@@ -1,0 +1,246 @@
+//! A record's bytes. Every field is an atomic word, so any content is a valid value.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::counters::{BUCKETS, KINDS};
+use crate::thread::LANES;
+use crate::units::Bytes;
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"vkrecord");
+/// Changes when a field moves or changes meaning; using a spare word does not change it.
+pub const VERSION: u64 = 1;
+/// A record's length in bytes.
+pub const SIZE: usize = size_of::<Page>();
+/// The most shared limits that one process can be under.
+pub const SHARES: usize = 8;
+
+const _: () = assert!(SIZE == 12 << 10 && std::mem::offset_of!(Page, lanes) == 4 << 10);
+
+#[repr(transparent)]
+pub struct Word(pub AtomicU64);
+
+impl Word {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    #[inline]
+    pub fn limit(&self) -> Option<Bytes> {
+        Some(Bytes(self.get())).filter(|limit| *limit != Bytes::MAX)
+    }
+
+    pub fn set_limit(&self, limit: Option<Bytes>) {
+        self.set(limit.unwrap_or(Bytes::MAX).0);
+    }
+}
+
+/// Up to `8 * WORDS` bytes of text, padded with zeros.
+#[repr(transparent)]
+pub struct Text<const WORDS: usize>([Word; WORDS]);
+
+impl<const WORDS: usize> Text<WORDS> {
+    pub fn bytes(&self) -> Vec<u8> {
+        self.0.iter().flat_map(|word| word.get().to_le_bytes()).collect()
+    }
+
+    pub fn get(&self) -> String {
+        let bytes = self.0.iter().flat_map(|word| word.get().to_le_bytes());
+        String::from_utf8_lossy(&bytes.take_while(|byte| *byte != 0).collect::<Vec<_>>())
+            .into_owned()
+    }
+
+    pub fn set(&self, text: impl AsRef<[u8]>) {
+        let mut bytes = text.as_ref().iter().copied();
+        for word in &self.0 {
+            word.set(u64::from_le_bytes(std::array::from_fn(|_| bytes.next().unwrap_or(0))));
+        }
+    }
+}
+
+#[repr(C, align(128))]
+pub struct Page {
+    pub head: Head,
+    pub identity: Identity,
+    pub gauges: Gauges,
+    pub tallies: Tallies,
+    spare: [Word; 159],
+    pub lanes: [[Lane; KINDS]; LANES],
+}
+
+/// All that a neighbour reads to decide on an allocation.
+#[repr(C)]
+pub struct Head {
+    pub magic: Word,
+    pub version: Word,
+    /// The memory held and the memory claimed, as `quota::admission` packs them.
+    pub stake: Word,
+    /// The futex on which the keeper thread sleeps.
+    pub doorbell: AtomicU32,
+    /// Odd while the keeper answers the doorbell.
+    pub rounds: AtomicU32,
+    /// How much idle memory this process asks its neighbours to give back.
+    pub wanting: Word,
+    pub pid: Word,
+    pub process_limit: Word,
+    /// The most that the policy lets `vramkeeper set` give the process, and its group.
+    pub process_ceiling: Word,
+    pub group_ceiling: Word,
+    pub pinned_limit: Word,
+    pub process_request: Request,
+    pub group_request: Request,
+    pub shares: [ShareSlot; SHARES],
+    /// The limit that this member asks for its group; the smallest of them is in force.
+    pub group_limit: Word,
+    spare: [Word; 7],
+}
+
+/// A new quota from `vramkeeper set`.
+#[repr(C)]
+pub struct Request {
+    pub quota: Word,
+    /// When it was made, in nanoseconds since 1970; zero if there is none.
+    pub stamp: Word,
+    /// The stamp of the last request that the process took up.
+    pub applied: Word,
+}
+
+#[repr(C)]
+pub struct ShareSlot {
+    /// A `Scope`; zero if the slot is empty.
+    pub scope: Word,
+    pub key: Word,
+    pub limit: Word,
+}
+
+/// Written once, before the file gets its name.
+#[repr(C)]
+pub struct Identity {
+    pub checksum: Word,
+    pub id: Word,
+    pub started: Word,
+    pub job: Word,
+    pub pid_namespace: Word,
+    pub start_ticks: Word,
+    pub gpu_total: Word,
+    pub gpu_ordinal: Word,
+    pub gpu_uuid: Text<2>,
+    pub gpu_pci: Text<4>,
+    pub gpu_name: Text<16>,
+    pub group: Text<16>,
+    pub command: Text<32>,
+    pub cgroup: Text<128>,
+    spare: [Word; 42],
+}
+
+#[repr(C)]
+pub struct Gauges {
+    pub charged: [Word; KINDS],
+    pub peak: Word,
+    /// Bytes per second.
+    pub growth: Word,
+    pub nvml_pid: Word,
+    spare: [Word; 5],
+}
+
+/// Sums that are added to off the warm path.
+#[repr(C)]
+pub struct Tallies {
+    pub misses: [Word; KINDS],
+    pub denials: [Word; KINDS],
+    pub leaked: [Word; KINDS],
+    pub quarantined: [Word; KINDS],
+    pub waits: Word,
+    pub wait_nanos: Word,
+    /// Copies, bytes and nanoseconds: to the host, then to the device.
+    pub staged: [[Word; 3]; 2],
+    pub staging_passed: Word,
+}
+
+/// The warm path's sums for one kind on one lane. They wrap: only the total over lanes has meaning.
+#[repr(C)]
+pub struct Lane {
+    pub allocated: Word,
+    pub freed: Word,
+    pub idle: Word,
+    pub sizes: [Word; BUCKETS],
+}
+
+/// A part of a record, seen as a row of words.
+///
+/// # Safety
+/// The type consists of atomic integers only, has no padding, and is aligned to at least 8.
+pub unsafe trait Words: Sized {
+    fn words(&self) -> &[Word] {
+        // SAFETY: the trait's contract.
+        unsafe { std::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>() / 8) }
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the trait's contract; any bytes make a valid value.
+        unsafe { std::slice::from_raw_parts_mut((&raw mut *self).cast(), size_of::<Self>()) }
+    }
+
+    fn zeroed() -> Box<Self> {
+        let layout = std::alloc::Layout::new::<Self>();
+        // SAFETY: the layout is `Self`'s, and zero is a valid value of each atomic integer.
+        unsafe {
+            let memory = std::alloc::alloc_zeroed(layout);
+            if memory.is_null() {
+                std::alloc::handle_alloc_error(layout);
+            }
+            Box::from_raw(memory.cast())
+        }
+    }
+}
+
+// SAFETY: `repr(C)`, of words and one pair of half-words; the assertion above rules out padding.
+unsafe impl Words for Page {}
+// SAFETY: a part of `Page`.
+unsafe impl Words for Head {}
+// SAFETY: a part of `Page`.
+unsafe impl Words for Identity {}
+// SAFETY: a part of `Page`.
+unsafe impl Words for Tallies {}
+// SAFETY: a part of `Page`.
+unsafe impl Words for Lane {}
+
+impl Identity {
+    pub fn expected_checksum(&self) -> u64 {
+        checksum(self.words()[1..].iter().map(Word::get))
+    }
+}
+
+impl Page {
+    /// The total over lanes of a sum that goes both ways. Lanes are not read at one instant, so
+    /// it can come out below zero, which reads as zero.
+    pub fn balance(&self, kind: usize, of: impl Fn(&Lane) -> u64) -> Bytes {
+        let sum = self.lanes.iter().fold(0u64, |sum, lane| sum.wrapping_add(of(&lane[kind])));
+        Bytes((sum as i64).max(0) as u64)
+    }
+
+    pub fn allocated(&self, kind: usize) -> Bytes {
+        self.balance(kind, |lane| lane.allocated.get().wrapping_sub(lane.freed.get()))
+    }
+
+    pub fn idle(&self, kind: usize) -> Bytes {
+        self.balance(kind, |lane| lane.idle.get())
+    }
+}
+
+/// Detects damage and names shares. It is part of the stored formats, and is no defence against
+/// forgery.
+pub fn checksum(words: impl IntoIterator<Item = u64>) -> u64 {
+    words
+        .into_iter()
+        .fold(MAGIC, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
+}

@@ -1,0 +1,221 @@
+//! A record as plain owned values.
+
+use std::time::{Duration, SystemTime};
+
+use super::counters::{Counters, KINDS, KindCounters, Staged};
+use super::layout::{Head, Lane, Page, Word};
+use crate::gpu::{Gpu, Kind, Uuid};
+use crate::units::Bytes;
+
+/// Who shares a limit. The numbers are stored in records: only append.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Group = 1,
+    User,
+    Cgroup,
+    /// The processes that HAMi's variables tie together.
+    Container,
+}
+
+impl Scope {
+    pub const ALL: [Scope; 4] = [Scope::Group, Scope::User, Scope::Cgroup, Scope::Container];
+
+    pub fn name(self) -> &'static str {
+        ["group", "user", "cgroup", "container"][self as usize - 1]
+    }
+}
+
+/// A limit on the sum of the live records of one card that carry the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub scope: Scope,
+    pub key: u64,
+    pub limit: Option<Bytes>,
+}
+
+/// What a process holds of one kind of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Holding {
+    /// What the program asked for and has not freed.
+    pub allocated: Bytes,
+    /// What counts against its quota.
+    pub charged: Bytes,
+    /// The part of the charge that can be given back at once.
+    pub idle: Bytes,
+    /// The part of the charge that the driver would not take back.
+    pub quarantined: Bytes,
+}
+
+/// One process's figures for one card. Its texts are untrusted and may hold control characters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub id: u64,
+    /// The file's owner.
+    pub user: u32,
+    pub live: bool,
+    /// As the process itself sees it, which in a container is not the host's number.
+    pub pid: u32,
+    /// The inode of the namespace to which `pid` belongs.
+    pub pid_namespace: u64,
+    /// When the process started, as field 22 of `/proc/PID/stat` gives it.
+    pub start_ticks: u64,
+    /// The number under which NVML lists the process, if it has found out.
+    pub nvml_pid: Option<u32>,
+    /// When the process first used the card.
+    pub started: SystemTime,
+    /// The same for all processes that one `vramkeeper run` started.
+    pub job: u64,
+    pub command: String,
+    pub group: Option<String>,
+    pub cgroup: String,
+    pub gpu: Gpu,
+    pub process_limit: Option<Bytes>,
+    pub pinned_limit: Option<Bytes>,
+    pub shares: Vec<Share>,
+    /// Indexed by `Kind as usize`.
+    pub kinds: [Holding; KINDS],
+    /// The highest charge so far.
+    pub peak: Bytes,
+    /// How fast the allocated bytes keep rising, per second; zero once they level off.
+    pub growth: Bytes,
+
+    pub counters: Counters,
+}
+
+impl Record {
+    /// A record of this process in which nothing has happened yet.
+    pub fn new(gpu: Gpu) -> Record {
+        Record {
+            id: crate::state::random(),
+            user: crate::state::user(),
+            live: true,
+            pid: std::process::id(),
+            started: SystemTime::now(),
+            job: 0,
+            pid_namespace: 0,
+            start_ticks: 0,
+            nvml_pid: None,
+            command: String::new(),
+            group: None,
+            cgroup: String::new(),
+            gpu,
+            process_limit: None,
+            pinned_limit: None,
+            shares: Vec::new(),
+            kinds: Default::default(),
+            peak: Bytes::ZERO,
+            growth: Bytes::ZERO,
+
+            counters: Counters::default(),
+        }
+    }
+
+    /// The device memory that the program holds.
+    pub fn allocated(&self) -> Bytes {
+        self.on_card(|held| held.allocated) - self.kinds[Kind::Overhead as usize].allocated
+    }
+
+    /// What counts against the card's limits.
+    pub fn charged(&self) -> Bytes {
+        self.on_card(|held| held.charged)
+    }
+
+    pub fn idle(&self) -> Bytes {
+        self.on_card(|held| held.idle)
+    }
+
+    /// Whether the allocated bytes keep rising.
+    pub fn growing(&self) -> bool {
+        self.growth > Bytes::ZERO
+    }
+
+    /// The smallest limit that the process shares with others in `scope`.
+    pub fn shared_limit(&self, scope: Scope) -> Option<Bytes> {
+        self.shares
+            .iter()
+            .filter(|share| share.scope == scope)
+            .filter_map(|share| share.limit)
+            .min()
+    }
+
+    /// The smallest limit in force.
+    pub fn quota(&self) -> Option<Bytes> {
+        self.shares.iter().filter_map(|share| share.limit).chain(self.process_limit).min()
+    }
+
+    fn on_card(&self, figure: impl Fn(&Holding) -> Bytes) -> Bytes {
+        let kinds = Kind::ALL.into_iter().filter(|kind| *kind != Kind::Pinned);
+        kinds.map(|kind| figure(&self.kinds[kind as usize])).sum()
+    }
+
+    pub(crate) fn of(page: &Page, user: u32, live: bool) -> Record {
+        let Page { head, identity, gauges, tallies, .. } = page;
+        Record {
+            id: identity.id.get(),
+            user,
+            live,
+            pid: head.pid.get() as u32,
+            started: SystemTime::UNIX_EPOCH + Duration::from_nanos(identity.started.get()),
+            job: identity.job.get(),
+            pid_namespace: identity.pid_namespace.get(),
+            start_ticks: identity.start_ticks.get(),
+            nvml_pid: Some(gauges.nvml_pid.get() as u32).filter(|pid| *pid != 0),
+            command: identity.command.get(),
+            group: Some(identity.group.get()).filter(|name| !name.is_empty()),
+            cgroup: identity.cgroup.get(),
+            gpu: Gpu {
+                uuid: Uuid(identity.gpu_uuid.bytes().try_into().unwrap_or_default()),
+                ordinal: identity.gpu_ordinal.get() as u32,
+                name: identity.gpu_name.get(),
+                pci: identity.gpu_pci.get(),
+                total: Bytes(identity.gpu_total.get()),
+            },
+            process_limit: head.process_limit.limit(),
+            pinned_limit: head.pinned_limit.limit(),
+            shares: shares(head).collect(),
+            kinds: std::array::from_fn(|kind| Holding {
+                allocated: page.allocated(kind),
+                charged: Bytes(gauges.charged[kind].get()),
+                idle: page.idle(kind),
+                quarantined: Bytes(tallies.quarantined[kind].get()),
+            }),
+            peak: Bytes(gauges.peak.get()),
+            growth: Bytes(gauges.growth.get()),
+
+            counters: counters(page),
+        }
+    }
+}
+
+pub(crate) fn shares(head: &Head) -> impl Iterator<Item = Share> {
+    head.shares.iter().filter_map(|slot| {
+        let scope = Scope::ALL.into_iter().find(|scope| *scope as u64 == slot.scope.get())?;
+        Some(Share { scope, key: slot.key.get(), limit: slot.limit.limit() })
+    })
+}
+
+fn counters(page: &Page) -> Counters {
+    fn total(page: &Page, kind: usize, of: impl Fn(&Lane) -> &Word) -> u64 {
+        page.lanes.iter().fold(0, |sum, lane| sum.saturating_add(of(&lane[kind]).get()))
+    }
+    let tallies = &page.tallies;
+    let [to_host, to_device] = tallies.staged.each_ref().map(|[copies, bytes, nanos]| Staged {
+        copies: copies.get(),
+        bytes: bytes.get(),
+        nanos: nanos.get(),
+    });
+    Counters {
+        kinds: std::array::from_fn(|kind| KindCounters {
+            sizes: std::array::from_fn(|bucket| total(page, kind, |lane| &lane.sizes[bucket])),
+            bytes: total(page, kind, |lane| &lane.allocated),
+            misses: tallies.misses[kind].get(),
+            denials: tallies.denials[kind].get(),
+            leaked_bytes: tallies.leaked[kind].get(),
+        }),
+        waits: tallies.waits.get(),
+        wait_nanos: tallies.wait_nanos.get(),
+        to_device,
+        to_host,
+        staging_passed: tallies.staging_passed.get(),
+    }
+}
