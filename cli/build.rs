@@ -57,7 +57,9 @@ fn manifest_name(workspace: &Path, folder: &str, section: &str) -> String {
 
 /// Runs the second Cargo and returns the folder that holds its libraries.
 fn build(workspace: &Path, out: &Path, libraries: &[(&str, &str)]) -> PathBuf {
-    for source in ["Cargo.toml", "bindings", "core", "preload", "sim"].map(|name| workspace.join(name)) {
+    for source in
+        ["Cargo.toml", "bindings", "core", "preload", "sim"].map(|name| workspace.join(name))
+    {
         if source.exists() {
             println!("cargo::rerun-if-changed={}", source.display());
         }

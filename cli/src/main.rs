@@ -1,8 +1,12 @@
 //! The `vramkeeper` command. Each subcommand is a module with its own `Args` and `run`.
 
+mod client;
+mod doctor;
 mod library;
+mod manual;
 mod payload;
 mod run;
+mod sigpipe;
 
 use std::process::ExitCode;
 
@@ -20,14 +24,27 @@ struct Cli {
 enum Command {
     /// Run a program with the library preloaded
     Run(run::Args),
+    /// Check this machine and say what to fix
+    Doctor(doctor::Args),
     /// Print the path of libvramkeeper.so, for use in LD_PRELOAD
     Library(library::Args),
+    /// Print the completion script for a shell
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page, for `man -l -`
+    Man,
+    #[command(hide = true)]
+    Client(client::Args),
 }
 
 fn main() -> ExitCode {
+    sigpipe::restore();
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Library(args) => library::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man => manual::man(),
+        Command::Client(args) => client::run(args),
     };
     outcome.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
         // A value that the user must correct: exit status 2, as for a bad option.

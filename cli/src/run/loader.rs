@@ -1,17 +1,34 @@
 //! The variables that make the dynamic loader bring in the preload and the simulated drivers.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::Result;
 
 use crate::payload::{self, CUDA, LEVEL_ZERO, NVML, PRELOAD};
 
-pub fn variables(simulate: bool) -> Result<Vec<(&'static str, OsString)>> {
+/// The library to preload. The loader would take any other file for a second library than the one
+/// that the operator has listed.
+pub fn preload() -> Result<PathBuf> {
+    node_wide_preload().map_or_else(payload::preload, Ok)
+}
+
+/// The copy of our library that `/etc/ld.so.preload` puts in every program.
+pub fn node_wide_preload() -> Option<PathBuf> {
+    let list = fs::read("/etc/ld.so.preload").ok()?;
+    let lines = list.split(|byte| *byte == b'\n');
+    let lines = lines.filter_map(|line| line.split(|byte| *byte == b'#').next());
+    lines.flat_map(entries).find(|path| is_named(path, PRELOAD) && path.exists()).map(PathBuf::from)
+}
+
+pub fn variables(
+    preload: Option<PathBuf>,
+    simulate: bool,
+) -> Result<Vec<(&'static str, OsString)>> {
     let mut variables = Vec::new();
-    let mut ours = vec![payload::preload()?];
+    let mut ours = Vec::from_iter(preload);
     if simulate {
         let folder = payload::simulator()?;
         // A library that is already loaded answers for its soname, before any RPATH is searched.
@@ -31,18 +48,22 @@ pub fn variables(simulate: bool) -> Result<Vec<(&'static str, OsString)>> {
 /// The user's libraries, then ours. Two copies of the preload would charge everything twice, and a
 /// driver ahead of it would take the calls of directly linked programs.
 fn preload_list(existing: &OsStr, ours: &[PathBuf]) -> OsString {
-    let is_named = |path: &Path, name: &str| path.file_name() == Some(name.as_ref());
-    let (drivers, theirs): (Vec<&Path>, Vec<&Path>) = existing
-        .as_bytes()
-        .split(|byte| b" :".contains(byte))
-        .filter(|entry| !entry.is_empty())
-        .map(|entry| Path::new(OsStr::from_bytes(entry)))
+    let (drivers, theirs): (Vec<&Path>, Vec<&Path>) = entries(existing.as_bytes())
         .filter(|path| !is_named(path, PRELOAD))
         .filter(|path| ours.iter().all(|our| our.file_name() != path.file_name()))
         .partition(|path| is_named(path, CUDA) || is_named(path, NVML));
     let all = theirs.into_iter().chain(ours.iter().map(PathBuf::as_path)).chain(drivers);
     let all: Vec<_> = all.map(|path| path.as_os_str().as_bytes()).collect();
     OsString::from_vec(all.join(&b':'))
+}
+
+fn entries(list: &[u8]) -> impl Iterator<Item = &Path> {
+    let entries = list.split(|byte| b" \t:".contains(byte)).filter(|entry| !entry.is_empty());
+    entries.map(|entry| Path::new(OsStr::from_bytes(entry)))
+}
+
+fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name() == Some(name.as_ref())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod loader;
 mod options;
+mod reach;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -9,8 +10,13 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use vramkeeper_core::{settings, state};
 
+use crate::sigpipe;
+pub use loader::node_wide_preload;
 pub use options::Options;
+
+const JOB: &str = "VRAMKEEPER_JOB";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +35,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut command = command(&args.options, &args.program[0])?;
     command.args(&args.program[1..]);
+    reach::warn(&args.program[0]);
     // The program takes our place, so its pid, stdio, signals and exit status are its own.
     let error = command.exec();
     Ok(not_started(&args.program[0], &error))
@@ -36,8 +43,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// The command that runs `program` preloaded, with these options.
 pub fn command(options: &Options, program: &OsStr) -> Result<Command> {
+    let mut chosen = options.variables()?;
+    let mut environment = settings::variables();
+    environment.extend(chosen.iter().map(|(name, value)| (name.into(), value.clone())));
+    settings::check(&environment)
+        .map_err(|cause| clap::Error::raw(clap::error::ErrorKind::InvalidValue, cause + "\n"))?;
+    // `nvidia-smi` inside the job finds the job's processes by this number.
+    if !environment.contains_key(OsStr::new(JOB)) {
+        chosen.push((JOB, format!("{:x}", state::random()).into()));
+    }
     let mut command = Command::new(program);
-    command.envs(options.variables()?).envs(loader::variables(options.simulate)?);
+    command.envs(chosen).envs(loader::variables(Some(loader::preload()?), options.simulate)?);
+    sigpipe::pass_on(&mut command);
+    Ok(command)
+}
+
+/// The command that runs `program` on the driver alone, even if we ourselves are preloaded.
+pub fn bare_command(simulate: bool, program: &OsStr) -> Result<Command> {
+    let mut command = Command::new(program);
+    // Nothing can unload a node-wide preload, but it can be told to leave memory to the driver.
+    command.env("VRAMKEEPER_POOL", "off").envs(loader::variables(None, simulate)?);
     Ok(command)
 }
 

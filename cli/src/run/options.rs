@@ -4,23 +4,24 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use vramkeeper_core::settings::{self, BadValue};
 
 #[derive(clap::Args, Default)]
 pub struct Options {
     /// Limit per process and GPU, such as 8GiB, 25% or none
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("quota"))]
     pub quota: Option<String>,
     /// Join a group, whose processes share the group's quota
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = checked("group"))]
     pub group: Option<String>,
     /// Limit per GPU that all processes of the group share
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("group_quota"))]
     pub group_quota: Option<String>,
     /// Limit on page-locked host memory
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("pinned_quota"))]
     pub pinned_quota: Option<String>,
     /// Wait this long for a neighbour to free memory before refusing, such as 30s
-    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_parser = checked("wait"))]
     pub wait: Option<String>,
     /// Serve allocations from a pool, or leave them to the driver [default: vmm]
     #[arg(long, value_parser = ["vmm", "off"], ignore_case = true)]
@@ -43,6 +44,11 @@ pub struct Options {
     /// Use the simulated drivers instead of a GPU
     #[arg(long)]
     pub simulate: bool,
+}
+
+/// Keeps the user's spelling, once the library's own parser has accepted it.
+fn checked(option: &'static str) -> impl Fn(&str) -> Result<String, BadValue> + Clone {
+    move |text| settings::Options::default().set(option, text).map(|()| text.to_owned())
 }
 
 impl Options {

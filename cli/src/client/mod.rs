@@ -1,0 +1,55 @@
+//! `vramkeeper client`: an ordinary GPU program, which `demo` and `doctor` run bare and preloaded.
+//!
+//! It knows nothing of the preload. It does one task and answers with one line of JSON. Being a
+//! process of its own, a driver that crashes or hangs takes only it down.
+
+mod cuda;
+mod session;
+mod survey;
+mod tasks;
+
+use std::io::{self, Read};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use session::Session;
+pub use survey::{CudaSurvey, Found};
+pub use tasks::{BLOCK, Filled, TIMED_SIZES, Timings, Trial};
+
+#[derive(clap::Args)]
+pub struct Args {
+    task: Task,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Task {
+    Cuda,
+    Nvml,
+    LevelZero,
+    Time,
+    Fill,
+    Leak,
+    Trial,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    match args.task {
+        Task::Cuda => answer(survey::cuda()),
+        Task::Nvml => answer(survey::nvml()),
+        Task::LevelZero => answer(survey::level_zero()),
+        Task::Time => answer(tasks::time()),
+        Task::Fill => answer(tasks::fill()),
+        Task::Leak => answer(tasks::train()),
+        Task::Trial => answer(tasks::trial()),
+    }
+}
+
+/// Answers, then keeps its memory until the caller has looked and closes stdin.
+fn answer(outcome: Result<impl Serialize>) -> Result<ExitCode> {
+    let outcome = outcome.map_err(|error| format!("{error:#}"));
+    println!("{}", serde_json::to_string(&outcome)?);
+    io::stdin().read_to_end(&mut Vec::new())?;
+    Ok(ExitCode::SUCCESS)
+}
