@@ -20,4 +20,6 @@ pub mod record;
 
 pub mod settings;
 
+pub mod staging;
+
 pub mod state;

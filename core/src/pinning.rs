@@ -29,11 +29,21 @@ const SMALL_PAGE: usize = 4096;
 /// Linux 6.1. Unlike `MADV_HUGEPAGE` it works where `shmem_enabled` has its usual value, `never`.
 const MADV_COLLAPSE: c_int = 25;
 
+const MPOL_PREFERRED: u64 = 1;
+
 /// Maps `size` bytes of zeros with every page present, or gives `None` if the kernel refuses.
 pub fn map(size: Bytes) -> Option<Address> {
+    map_on(size, None)
+}
+
+/// As [`map`], with pages from the NUMA node `node` while it has any.
+pub fn map_on(size: Bytes, node: Option<u32>) -> Option<Address> {
     let length = size.round_up(HUGE_PAGE);
     let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or(0);
-    let start = map_aligned(length).inspect(|&start| fill_in_parallel(start, length));
+    let start = map_aligned(length).inspect(|&start| {
+        node.inspect(|&node| prefer(start, length, node));
+        fill_in_parallel(start, length);
+    });
     // SAFETY: this is the calling thread's own `errno`.
     unsafe { *libc::__errno_location() = errno };
     start
@@ -74,6 +84,14 @@ fn unmap_exactly(address: Address, length: Bytes) {
         // SAFETY: callers pass only ranges that this module mapped and that nothing uses.
         unsafe { libc::munmap(address.as_ptr(), length.as_usize()) };
     }
+}
+
+fn prefer(start: Address, length: Bytes, node: u32) {
+    let Some(mask) = 1u64.checked_shl(node) else { return };
+    // The kernel reads one bit fewer than it is told.
+    let bits = u64::from(u64::BITS) + 1;
+    // SAFETY: the range is ours, and the kernel reads one word of `mask`.
+    unsafe { libc::syscall(libc::SYS_mbind, start.0, length.0, MPOL_PREFERRED, &mask, bits, 0u64) };
 }
 
 fn advise(address: Address, length: Bytes, advice: c_int) -> bool {

@@ -1,0 +1,270 @@
+//! The process's rings. Each serves one copy at a time, is charged as pinned memory, and goes back
+//! to the driver when the program needs the room, when its context ends, or when it is long unused.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::cores::Node;
+use super::plan::{Plan, Request};
+use super::{Link, Pinned};
+use crate::gpu::Kind;
+use crate::quota::{Account, Tenant};
+use crate::units::{Address, Bytes};
+
+/// A transfer runs at half speed while its slot is still in some core's own cache, so a ring is
+/// larger than those of all workers together.
+pub const RING: Bytes = Bytes::mib(32);
+
+/// One for each direction of the link. Further copies take turns.
+pub const MOST_RINGS: usize = 2;
+
+/// The keeper's ticks, of about a second each, after which an unused ring is released.
+pub const IDLE_TICKS: u32 = 10;
+
+/// After a ring was refused or taken back, none is made for this long. That leaves the room to the
+/// allocation that asked for it.
+const HOLD_OFF: Duration = Duration::from_secs(2);
+
+/// How long an allocation waits for copies to hand in their rings. A copy takes this long only
+/// behind other work, which may in turn be waiting for the allocation.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct Ring {
+    memory: Box<dyn Pinned>,
+    account: &'static Account,
+    scope: u64,
+    node: Option<Node>,
+    idle_ticks: u32,
+    /// Where the last copy ended. The next starts there, on the lines that are longest out of cache.
+    cursor: Bytes,
+    /// The device may still write to it, so it serves no further copy.
+    spoiled: bool,
+}
+
+struct Shelf {
+    idle: Vec<Ring>,
+    /// The context of each ring that is in use, or `None` for one being made or released.
+    out: Vec<Option<u64>>,
+    /// Rings that the driver would not take back.
+    lost: usize,
+    held_off_at: Option<Instant>,
+    /// Threads that are waiting for the rings in use. Meanwhile none is lent or made.
+    vacating: usize,
+    /// The accounts that have us as a tenant.
+    accounts: Vec<&'static Account>,
+}
+
+pub struct Rings {
+    shelf: Mutex<Shelf>,
+    handed_in: Condvar,
+}
+
+/// A ring in use. Dropping it hands it in.
+pub struct Lent {
+    rings: &'static Rings,
+    ring: Option<Ring>,
+}
+
+impl Lent {
+    pub fn address(&self) -> Address {
+        self.ring.as_ref().map_or(Address(0), |ring| ring.memory.address())
+    }
+
+    /// Plans a copy through this ring.
+    pub fn plan(&mut self, request: Request) -> Plan {
+        let cursor = self.ring.as_ref().map_or(Bytes::ZERO, |ring| ring.cursor);
+        let plan = Plan::new(request, RING, cursor);
+        self.ring.iter_mut().for_each(|ring| ring.cursor = plan.place(plan.parts));
+        plan
+    }
+
+    pub fn spoil(&mut self) {
+        self.ring.iter_mut().for_each(|ring| ring.spoiled = true);
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        let Some(ring) = self.ring.take() else { return };
+        let mut shelf = self.rings.shelf();
+        self.rings.strike(&mut shelf, Some(ring.memory.context()));
+        ring.account.idle_changed(Kind::Pinned, RING.0 as i64);
+        shelf.idle.push(Ring { idle_ticks: 0, ..ring });
+    }
+}
+
+impl Rings {
+    pub const fn new() -> Rings {
+        let shelf = Shelf {
+            idle: Vec::new(),
+            out: Vec::new(),
+            lost: 0,
+            held_off_at: None,
+            vacating: 0,
+            accounts: Vec::new(),
+        };
+        Rings { shelf: Mutex::new(shelf), handed_in: Condvar::new() }
+    }
+
+    /// An idle ring on `node`, else a new one, else an idle one elsewhere, else one that is handed
+    /// in within `patience`.
+    pub fn borrow(
+        &'static self,
+        account: &'static Account,
+        node: Option<Node>,
+        patience: Duration,
+        link: &mut impl Link,
+    ) -> Option<Lent> {
+        let scope = link.scope();
+        let ring = self
+            .take(Duration::ZERO, |ring| ring.scope == scope && ring.node == node)
+            .or_else(|| self.make(account, node, link))
+            .or_else(|| self.take(patience, |ring| ring.scope == scope))?;
+        Some(Lent { rings: self, ring: Some(ring) })
+    }
+
+    pub fn release_all_of(&self, context: u64) {
+        // A ring that is being made or released may be this context's too.
+        let busy = |shelf: &mut Shelf| shelf.out.iter().any(|out| out.is_none_or(|c| c == context));
+        let shelf = self.handed_in.wait_while(self.shelf(), busy);
+        let shelf = shelf.unwrap_or_else(PoisonError::into_inner);
+        self.release(shelf, |ring| ring.memory.context() == context);
+    }
+
+    fn take(&self, patience: Duration, fits: impl Fn(&Ring) -> bool) -> Option<Ring> {
+        let newest =
+            |shelf: &Shelf| shelf.idle.iter().rposition(|ring| !ring.spoiled && fits(ring));
+        let may_come = |shelf: &mut Shelf| {
+            !patience.is_zero() && !shelf.out.is_empty() && newest(shelf).is_none()
+        };
+        let waited = self.handed_in.wait_timeout_while(self.shelf(), patience, may_come);
+        let (mut shelf, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if shelf.vacating > 0 {
+            return None;
+        }
+        let at = newest(&shelf)?;
+        let ring = shelf.idle.remove(at);
+        shelf.out.push(Some(ring.memory.context()));
+        ring.account.idle_changed(Kind::Pinned, -(RING.0 as i64));
+        Some(ring)
+    }
+
+    fn make(
+        &'static self,
+        account: &'static Account,
+        node: Option<Node>,
+        link: &mut impl Link,
+    ) -> Option<Ring> {
+        let mut shelf = self.shelf();
+        if shelf.idle.len() + shelf.out.len() + shelf.lost >= MOST_RINGS || shelf.is_held_off() {
+            return None;
+        }
+        shelf.out.push(None);
+        if !shelf.accounts.iter().any(|known| std::ptr::eq(*known, account)) {
+            shelf.accounts.push(account);
+            account.tend(Box::leak(Box::new(Lodger { rings: self, account })));
+        }
+        drop(shelf);
+
+        let memory = account.try_reserve(Kind::Pinned, RING).and_then(|charge| {
+            let memory = link.pin(RING, node.map(|node| node.number)).ok()?;
+            charge.keep();
+            Some(memory)
+        });
+        let mut shelf = self.shelf();
+        self.strike(&mut shelf, None);
+        match &memory {
+            Some(memory) => shelf.out.push(Some(memory.context())),
+            None => shelf.held_off_at = Some(Instant::now()),
+        }
+        Some(Ring {
+            memory: memory?,
+            account,
+            scope: link.scope(),
+            node,
+            idle_ticks: 0,
+            cursor: Bytes::ZERO,
+            spoiled: false,
+        })
+    }
+
+    /// Releases the chosen idle rings, with the shelf unlocked, and says how many bytes came free.
+    fn release(&self, mut shelf: MutexGuard<'_, Shelf>, chosen: impl Fn(&Ring) -> bool) -> Bytes {
+        let leaving: Vec<Ring> = shelf.idle.extract_if(.., |ring| chosen(ring)).collect();
+        shelf.out.extend(leaving.iter().map(|_| None));
+        drop(shelf);
+        let mut freed = Bytes::ZERO;
+        for mut ring in leaving {
+            ring.account.idle_changed(Kind::Pinned, -(RING.0 as i64));
+            let released = ring.memory.release().is_ok();
+            if released {
+                ring.account.release(Kind::Pinned, RING);
+                freed += RING;
+            } else {
+                ring.account.quarantined(Kind::Pinned, RING.0 as i64);
+            }
+            let mut shelf = self.shelf();
+            shelf.lost += usize::from(!released);
+            self.strike(&mut shelf, None);
+        }
+        freed
+    }
+
+    fn strike(&self, shelf: &mut Shelf, entry: Option<u64>) {
+        if let Some(at) = shelf.out.iter().position(|out| *out == entry) {
+            shelf.out.swap_remove(at);
+        }
+        self.handed_in.notify_all();
+    }
+
+    fn shelf(&self) -> MutexGuard<'_, Shelf> {
+        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Releases every ring, waiting for those in use.
+    pub fn vacate(&self) -> Bytes {
+        let mut shelf = self.shelf();
+        if shelf.idle.is_empty() && shelf.out.is_empty() {
+            return Bytes::ZERO;
+        }
+        shelf.vacating += 1;
+        let waited = self.handed_in.wait_timeout_while(shelf, PATIENCE, |s| !s.out.is_empty());
+        let (mut shelf, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        shelf.vacating -= 1;
+        shelf.held_off_at = Some(Instant::now());
+        // Rings that another thread released meanwhile are as good a reason to try again.
+        let by_others =
+            if shelf.idle.is_empty() && shelf.out.is_empty() { RING } else { Bytes::ZERO };
+        self.release(shelf, |_| true) + by_others
+    }
+
+    /// Ages the rings that are charged to `account`.
+    pub fn tick(&self, account: &Account) {
+        let mut shelf = self.shelf();
+        let charged = shelf.idle.iter_mut().filter(|ring| std::ptr::eq(ring.account, account));
+        charged.for_each(|ring| ring.idle_ticks += 1);
+        self.release(shelf, |ring| ring.idle_ticks >= IDLE_TICKS);
+    }
+}
+
+impl Shelf {
+    fn is_held_off(&self) -> bool {
+        self.vacating > 0 || self.held_off_at.is_some_and(|since| since.elapsed() < HOLD_OFF)
+    }
+}
+
+/// The rings, as one account sees them.
+struct Lodger {
+    rings: &'static Rings,
+    account: &'static Account,
+}
+
+impl Tenant for Lodger {
+    fn give_back(&self, pinned: bool, _wanted: Bytes) -> Bytes {
+        if pinned { self.rings.vacate() } else { Bytes::ZERO }
+    }
+
+    fn tick(&self) {
+        self.rings.tick(self.account);
+    }
+}
