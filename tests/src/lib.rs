@@ -12,13 +12,17 @@
 //! ```
 
 mod compile;
+mod figures;
 mod machine;
 mod process;
 mod product;
+mod symbols;
 mod tools;
 
 pub use compile::{program, program_with};
+pub use figures::figure;
 pub use machine::Machine;
 pub use process::{Finished, Launch, Running, eventually};
 pub use product::{binary, library, repository, simulator};
+pub use symbols::exports;
 pub use tools::{cuda_folder, python, tool, tools_folder};
