@@ -66,9 +66,10 @@ static void look_up(const char *label, void *handle, const char *name) {
     errno = EDOM;
     void *symbol = dlsym(handle, name);
     int after = errno;
+    // The message begins with the name of whichever object searched last.
     const char *error = dlerror();
     printf("%s in %s: %s, errno %d, %s", name, label, symbol ? "found" : "absent", after,
-           error ? error : "no error");
+           error ? strstr(error, ": ") + 2 : "no error");
     printf(", then %s\n", dlerror() ? "another" : "none");
 }
 
