@@ -5,8 +5,11 @@ mod doctor;
 mod library;
 mod manual;
 mod payload;
+mod ps;
 mod run;
+mod serve;
 mod sigpipe;
+mod top;
 
 use std::process::ExitCode;
 
@@ -24,6 +27,12 @@ struct Cli {
 enum Command {
     /// Run a program with the library preloaded
     Run(run::Args),
+    /// Show who holds GPU memory
+    Ps(ps::Args),
+    /// Show who holds GPU memory, live
+    Top(top::Args),
+    /// Serve Prometheus metrics and a status page
+    Serve(serve::Args),
     /// Check this machine and say what to fix
     Doctor(doctor::Args),
     /// Print the path of libvramkeeper.so, for use in LD_PRELOAD
@@ -40,6 +49,9 @@ fn main() -> ExitCode {
     sigpipe::restore();
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Ps(args) => ps::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Library(args) => library::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),

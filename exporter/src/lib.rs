@@ -1,1 +1,22 @@
-//! Records to metrics and HTTP.
+//! Turns the records in the state folder into metrics, a status page and tables.
+//!
+//! ```text
+//! records, NVML, /proc → node → Observation ─┬→ ledger → metrics ─→ http
+//!                                            └→ view → page, `ps`, `top`
+//! ```
+
+mod history;
+mod http;
+mod labels;
+mod ledger;
+mod metrics;
+mod node;
+mod page;
+mod service;
+pub mod view;
+
+pub use history::History;
+pub use http::serve;
+pub use labels::Labels;
+pub use node::{Card, Cards, Node, Observation, Placement, Process};
+pub use service::{DEFAULT_MAX_JOBS, Options, Service, exposition};

@@ -1,0 +1,52 @@
+//! `vramkeeper serve`: the accounting service.
+
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::builder::RangedU64ValueParser;
+use tracing_subscriber::filter::LevelFilter;
+use vramkeeper_core::{log, state};
+use vramkeeper_exporter::{DEFAULT_MAX_JOBS, Options, Service};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Address and port; `:9836` is every IPv4 interface, and port 0 is any free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9836", value_parser = address)]
+    listen: SocketAddr,
+
+    /// Give each process its own series
+    #[arg(long)]
+    pid_label: bool,
+
+    /// Most label sets to export; further ones are summed under overflow="true"
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_JOBS)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=100_000))]
+    max_jobs: usize,
+
+    /// Where to keep the counters across restarts [default: in the state folder]
+    #[arg(long, value_name = "FILE")]
+    counters_file: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { listen, pid_label, max_jobs, counters_file } = args;
+    let level = if log::enabled() { LevelFilter::DEBUG } else { LevelFilter::INFO };
+    let lines = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    lines.with_max_level(level).log_internal_errors(false).init();
+
+    let listener = TcpListener::bind(listen)
+        .with_context(|| format!("cannot listen on {listen} (--listen names another address)"))?;
+    let service = Service::new(state::root(), Options { pid_label, max_jobs, counters_file });
+    vramkeeper_exporter::serve(listener, service)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    let found =
+        whole.to_socket_addrs().map_err(|error| format!("{error}; write it as 127.0.0.1:9836"));
+    found?.next().ok_or_else(|| "that name has no address".into())
+}

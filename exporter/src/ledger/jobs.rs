@@ -1,0 +1,93 @@
+//! Each job's counters, and the cap on the number of jobs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::record::Counters;
+
+use super::tally::Tally;
+use crate::labels::Labels;
+
+/// Records name their own card, so the number of cards needs a cap too.
+pub const MAX_GPUS: usize = 64;
+
+/// How long a job stays after its last process. Pids, containers and Slurm jobs do not come back.
+const ENDED_SECONDS: u64 = 3_600;
+/// Users and groups do come back, and Prometheus cannot see the first value of a new series.
+const DORMANT_SECONDS: u64 = 30 * 86_400;
+/// When there is no room: long enough for the last figures to be scraped.
+const CROWDED_SECONDS: u64 = 300;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    tally: Tally,
+    /// By kind, the most by which allocations have exceeded misses. A record counts the two a
+    /// moment apart, so their plain difference can fall.
+    pub hits: [u64; Kind::ALL.len()],
+    /// When it last had a process or new work, in seconds since 1970.
+    active: u64,
+}
+
+impl Job {
+    pub fn counters(&self) -> Counters {
+        self.tally.counters()
+    }
+}
+
+pub struct Jobs {
+    pub(super) table: BTreeMap<Labels, Job>,
+    cap: usize,
+}
+
+impl Jobs {
+    pub fn new(cap: usize) -> Jobs {
+        Jobs { table: BTreeMap::new(), cap }
+    }
+
+    pub fn cap(&self) -> usize {
+        self.cap
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Labels, &Job)> {
+        self.table.iter()
+    }
+
+    /// The job that takes the figures of `wanted`: itself, or its card's overflow, or the last one.
+    pub fn place_of(&self, wanted: Labels) -> Labels {
+        let fits = |labels: &Labels, cap| self.table.len() < cap || self.table.contains_key(labels);
+        if fits(&wanted, self.cap) {
+            return wanted;
+        }
+        let of_card = Labels { gpu: wanted.gpu, overflow: true, ..Labels::default() };
+        if fits(&of_card, self.cap.saturating_add(MAX_GPUS - 1)) {
+            of_card
+        } else {
+            Labels { overflow: true, ..Labels::default() }
+        }
+    }
+
+    pub(super) fn add(&mut self, wanted: Labels, new: &Tally, now: u64) {
+        let job = self.table.entry(self.place_of(wanted)).or_default();
+        job.tally.add(new);
+        job.active = now;
+    }
+
+    /// Ends a pass: settles the hits, and drops the jobs that ended long ago. True if any went.
+    pub(super) fn retire(&mut self, now: u64) -> bool {
+        let before = self.table.len();
+        let crowded = before >= self.cap;
+        self.table.retain(|labels, job| {
+            for (hits, kind) in job.hits.iter_mut().zip(job.tally.counters().kinds) {
+                *hits = kind.allocations().saturating_sub(kind.misses).max(*hits);
+            }
+            let stay = match labels {
+                _ if crowded => CROWDED_SECONDS,
+                Labels { pid: None, place, .. } if *place == Default::default() => DORMANT_SECONDS,
+                _ => ENDED_SECONDS,
+            };
+            now.saturating_sub(job.active) <= stay
+        });
+        self.table.len() < before
+    }
+}

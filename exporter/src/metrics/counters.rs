@@ -1,0 +1,134 @@
+//! What each job's processes have done, whether or not they still run.
+
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::record::{Counters, KindCounters, SIZE_BOUNDS, Staged};
+
+use super::writer::{Distribution, Series, Writer};
+use crate::ledger::Jobs;
+
+/// The kinds that a pool or a cache of ours serves.
+const POOLED: [Kind; 3] = [Kind::Device, Kind::Pinned, Kind::Vmm];
+
+struct Job {
+    series: Series,
+    counters: Counters,
+    hits: [u64; Kind::ALL.len()],
+}
+
+impl Job {
+    fn kind(&self, kind: Kind) -> &KindCounters {
+        &self.counters.kinds[kind as usize]
+    }
+
+    fn has_used(&self, kind: Kind) -> bool {
+        kind == Kind::Device || *self.kind(kind) != KindCounters::default()
+    }
+
+    fn sizes(&self) -> Distribution {
+        let total = |figure: &dyn Fn(&KindCounters) -> u64| {
+            self.counters.kinds.iter().map(|kind| figure(kind) as f64).sum()
+        };
+        let counts = (0..=SIZE_BOUNDS.len()).map(|bucket| total(&|kind| kind.sizes[bucket]));
+        Distribution {
+            bounds: &SIZE_BOUNDS,
+            counts: counts.collect(),
+            sum: total(&|kind| kind.bytes),
+        }
+    }
+}
+
+fn seconds(nanos: u64) -> f64 {
+    nanos as f64 / 1e9
+}
+
+pub fn write(out: &mut Writer, jobs: &Jobs) {
+    let jobs: Vec<_> = (jobs.iter())
+        .map(|(labels, job)| Job {
+            series: Series::of(labels),
+            counters: job.counters(),
+            hits: job.hits,
+        })
+        .collect();
+    write_by_kind(out, &jobs);
+    out.histogram(
+        "vramkeeper_allocation_size_bytes",
+        "The sizes that the programs asked for, of all kinds.",
+        jobs.iter().map(|job| (job.series.clone(), job.sizes())),
+    );
+    write_by_job(out, &jobs);
+    write_by_direction(out, &jobs);
+}
+
+fn write_by_kind(out: &mut Writer, jobs: &[Job]) {
+    let mut counter = |name, help, kinds: &[Kind], value: fn(&Job, Kind) -> u64| {
+        let each = jobs.iter().flat_map(|job| kinds.iter().map(move |&kind| (job, kind)));
+        let samples = each.filter(|(job, kind)| job.has_used(*kind)).map(|(job, kind)| {
+            (job.series.clone().with("kind", kind.name()), value(job, kind) as f64)
+        });
+        out.counter(name, help, samples);
+    };
+    counter(
+        "vramkeeper_allocations_total",
+        "Allocations that succeeded.",
+        &Kind::ALL,
+        |job, kind| job.kind(kind).allocations(),
+    );
+    counter(
+        "vramkeeper_pool_hits_total",
+        "Allocations served without the driver.",
+        &POOLED,
+        |job, kind| job.hits[kind as usize],
+    );
+    counter(
+        "vramkeeper_pool_misses_total",
+        "Allocations that needed the driver.",
+        &POOLED,
+        |job, kind| job.kind(kind).misses,
+    );
+    counter(
+        "vramkeeper_quota_denials_total",
+        "Allocations refused at a quota.",
+        &Kind::ALL,
+        |job, kind| job.kind(kind).denials,
+    );
+    counter(
+        "vramkeeper_leaked_bytes_total",
+        "Memory found never freed.",
+        &Kind::ALL,
+        |job, kind| job.kind(kind).leaked_bytes,
+    );
+}
+
+fn write_by_job(out: &mut Writer, jobs: &[Job]) {
+    let mut counter = |name, help, value: fn(&Counters) -> f64| {
+        out.counter(name, help, jobs.iter().map(|job| (job.series.clone(), value(&job.counters))));
+    };
+    counter("vramkeeper_quota_waits_total", "Allocations that waited for a neighbour.", |all| {
+        all.waits as f64
+    });
+    counter("vramkeeper_quota_wait_seconds_total", "Time spent waiting for neighbours.", |all| {
+        seconds(all.wait_nanos)
+    });
+    counter(
+        "vramkeeper_staging_bypassed_total",
+        "Large pageable copies that were left to the driver.",
+        |all| all.staging_passed as f64,
+    );
+}
+
+fn write_by_direction(out: &mut Writer, jobs: &[Job]) {
+    let mut counter = |name, help, value: fn(Staged) -> f64| {
+        let samples = jobs.iter().flat_map(|Job { series, counters, .. }| {
+            [("to_device", counters.to_device), ("to_host", counters.to_host)].map(
+                |(direction, staged)| (series.clone().with("direction", direction), value(staged)),
+            )
+        });
+        out.counter(name, help, samples);
+    };
+    counter("vramkeeper_staged_bytes_total", "Bytes copied through pinned buffers.", |staged| {
+        staged.bytes as f64
+    });
+    counter("vramkeeper_staged_seconds_total", "Time spent in staged copies.", |staged| {
+        seconds(staged.nanos)
+    });
+}

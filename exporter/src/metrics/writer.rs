@@ -1,0 +1,114 @@
+//! Hands families to the `prometheus` crate's encoder one at a time, so memory holds only one.
+
+use prometheus::TextEncoder;
+use prometheus::proto::{
+    Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
+};
+
+use crate::labels::Labels;
+
+/// The labels of one series.
+#[derive(Clone, Default)]
+pub struct Series(Vec<LabelPair>);
+
+impl Series {
+    pub fn of(labels: &Labels) -> Series {
+        labels.pairs().fold(Series::default(), |series, (name, value)| series.with(name, value))
+    }
+
+    pub fn with(mut self, name: &str, value: impl Into<String>) -> Series {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.into());
+        pair.set_value(value.into());
+        self.0.push(pair);
+        self
+    }
+}
+
+/// Counts by inclusive upper bound, not cumulative, with one more count than bounds.
+pub struct Distribution {
+    pub bounds: &'static [u64],
+    pub counts: Vec<f64>,
+    pub sum: f64,
+}
+
+#[derive(Default)]
+pub struct Writer(String);
+
+impl Writer {
+    pub fn gauge(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Series, f64)>,
+    ) {
+        self.family(name, help, MetricType::GAUGE, samples, |metric, value| {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+        });
+    }
+
+    pub fn counter(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Series, f64)>,
+    ) {
+        self.family(name, help, MetricType::COUNTER, samples, |metric, value| {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+        });
+    }
+
+    pub fn histogram(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Series, Distribution)>,
+    ) {
+        self.family(name, help, MetricType::HISTOGRAM, samples, |metric, distribution| {
+            let mut so_far = 0.0;
+            let buckets =
+                distribution.bounds.iter().zip(&distribution.counts).map(|(&bound, count)| {
+                    so_far += count;
+                    let mut bucket = Bucket::default();
+                    bucket.set_upper_bound(bound as f64);
+                    bucket.set_cumulative_count(so_far as u64);
+                    bucket
+                });
+            let mut histogram = Histogram::default();
+            histogram.set_bucket(buckets.collect());
+            histogram.set_sample_count(distribution.counts.iter().sum::<f64>() as u64);
+            histogram.set_sample_sum(distribution.sum);
+            metric.set_histogram(histogram);
+        });
+    }
+
+    pub fn finish(self) -> String {
+        self.0
+    }
+
+    fn family<T>(
+        &mut self,
+        name: &str,
+        help: &str,
+        sort: MetricType,
+        samples: impl IntoIterator<Item = (Series, T)>,
+        fill: impl Fn(&mut Metric, T),
+    ) {
+        let metrics = samples.into_iter().map(|(series, value)| {
+            let mut metric = Metric::from_label(series.0);
+            fill(&mut metric, value);
+            metric
+        });
+        let mut family = MetricFamily::default();
+        family.set_name(name.into());
+        family.set_help(help.into());
+        family.set_field_type(sort);
+        family.set_metric(metrics.collect());
+        // The encoder refuses only a family with no series, which has no place in the output.
+        let _ = TextEncoder.encode_utf8(&[family], &mut self.0);
+    }
+}

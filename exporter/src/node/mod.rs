@@ -1,0 +1,213 @@
+//! One look at the machine: the records, NVML's figures, and who each process is.
+
+mod cards;
+mod cgroup;
+mod limits;
+mod procfs;
+mod unmanaged;
+mod users;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use vramkeeper_core::gpu::{Kind, Uuid};
+use vramkeeper_core::record::{self, Record, Scan, Skip, Total};
+use vramkeeper_core::units::Bytes;
+
+use crate::labels::Labels;
+use cards::CardReader;
+pub use cards::{Card, Cards};
+pub use cgroup::Placement;
+pub use limits::{Groups, Pressure, Shared, joint_quota};
+use procfs::Identity;
+use unmanaged::Claim;
+use users::Users;
+use vramkeeper_core::log::printable;
+
+/// One preloaded process on one card.
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub record: Record,
+    /// Its pid in our namespace, if it is to be seen there.
+    pub visible_pid: Option<u32>,
+    /// Without a pid.
+    pub labels: Labels,
+    pub pressure: Pressure,
+}
+
+impl Process {
+    /// The pid to show: ours for it if there is one, else its own.
+    pub fn pid(&self) -> u32 {
+        self.visible_pid.unwrap_or(self.record.pid)
+    }
+
+    fn claim(&self) -> Claim {
+        let charged = |kind| self.record.kinds[kind as usize].charged;
+        // A container's own pid means something else to our NVML; a different one is the host's.
+        let host_pid = self.record.nvml_pid.filter(|&pid| pid != self.record.pid);
+        Claim {
+            pids: [host_pid, self.visible_pid],
+            // NVML does not count managed memory against a process.
+            on_card: self.record.charged() - charged(Kind::Managed),
+            whole: charged(Kind::Overhead) > Bytes::ZERO,
+        }
+    }
+}
+
+/// Memory that NVML lists and no record explains.
+#[derive(Clone, Debug)]
+pub struct Unmanaged {
+    /// Only the card, unless the process is to be seen in our namespace.
+    pub labels: Labels,
+    pub command: String,
+    pub size: Bytes,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    pub live: Vec<Process>,
+    /// Dead, and not yet folded into the totals.
+    pub ended: Vec<Process>,
+    pub totals: Vec<(Labels, Total)>,
+    pub groups: Groups,
+    /// Indexed by `Skip as usize`.
+    pub skipped: [u64; Skip::ALL.len()],
+    /// Why the state folder could not be read.
+    pub failure: Option<String>,
+    pub cards: Cards,
+    pub unmanaged: Vec<Unmanaged>,
+    pub records_took: Duration,
+    pub cards_took: Duration,
+}
+
+/// Where a record's process was found. It is looked up once, so a process keeps its labels.
+#[derive(Clone)]
+struct Whereabouts {
+    pid: Option<u32>,
+    place: Placement,
+}
+
+pub struct Node {
+    state_dir: PathBuf,
+    cards: CardReader,
+    users: Users,
+    /// By owner and record id.
+    found: HashMap<(u32, u64), Whereabouts>,
+}
+
+impl Node {
+    pub fn new(state_dir: &Path) -> Node {
+        let (cards, users) = (CardReader::start(), Users::default());
+        Node { state_dir: state_dir.into(), cards, users, found: HashMap::new() }
+    }
+
+    pub fn observe(&mut self) -> Observation {
+        // NVML goes first, so that a process that is just starting does not look unmanaged.
+        let start = Instant::now();
+        let cards = self.cards.read();
+        let cards_took = start.elapsed();
+        let observation = self.interpret(record::scan(&self.state_dir), cards);
+        Observation { cards_took, records_took: start.elapsed() - cards_took, ..observation }
+    }
+
+    /// Makes an observation of what has been read.
+    pub fn interpret(&mut self, scan: io::Result<Scan>, cards: Cards) -> Observation {
+        let Scan { records, totals, skipped } = match scan {
+            Ok(scan) => scan,
+            Err(error) => {
+                let failure = format!("cannot read the state folder {:?}: {error}", self.state_dir);
+                return Observation { failure: Some(failure), cards, ..Observation::default() };
+            }
+        };
+        let mut live = self.identify(records);
+        let ended: Vec<_> = live.extract_if(.., |process| !process.record.live).collect();
+        let groups = limits::assess(&mut live);
+        let unmanaged =
+            cards.all().iter().flat_map(|card| self.unmanaged(card, &live, &ended)).collect();
+        let labelled = |total: Total| {
+            let place = Placement::of(&total.cgroup);
+            (self.labels(total.user, total.gpu, total.group.as_deref(), place), total)
+        };
+        let totals = totals.into_iter().map(labelled).collect();
+        Observation {
+            live,
+            ended,
+            totals,
+            groups,
+            skipped,
+            cards,
+            unmanaged,
+            ..Observation::default()
+        }
+    }
+
+    fn identify(&mut self, records: Vec<Record>) -> Vec<Process> {
+        let mut earlier = std::mem::take(&mut self.found);
+        let (namespace, mut nested) = (procfs::own_namespace(), None);
+        let process = |record: Record| {
+            let key = (record.user, record.id);
+            let found =
+                earlier.remove(&key).unwrap_or_else(|| locate(&record, namespace, &mut nested));
+            self.found.insert(key, found.clone());
+            let labels =
+                self.labels(record.user, record.gpu.uuid, record.group.as_deref(), found.place);
+            Process { record, visible_pid: found.pid, labels, pressure: Pressure::default() }
+        };
+        records.into_iter().map(process).collect()
+    }
+
+    fn labels(&mut self, user: u32, gpu: Uuid, group: Option<&str>, place: Placement) -> Labels {
+        let (user, group) = (self.users.name(user).into(), printable(group.unwrap_or_default()));
+        Labels { gpu: gpu.to_string(), user, group, place, ..Labels::default() }
+    }
+
+    fn unmanaged(&mut self, card: &Card, live: &[Process], ended: &[Process]) -> Vec<Unmanaged> {
+        let on_card = |process: &&Process| process.labels.gpu == card.uuid;
+        // The driver can still list a process that has just died.
+        let leaving = |process: &Process| Claim { on_card: Bytes::ZERO, ..process.claim() };
+        let claims: Vec<_> = (live.iter().filter(on_card).map(Process::claim))
+            .chain(
+                ended
+                    .iter()
+                    .filter(on_card)
+                    .filter(|process| !procfs::exists(process.pid()))
+                    .map(leaving),
+            )
+            .collect();
+        let unclaimed = unmanaged::unclaimed(&card.processes, &claims);
+        let pids_are_ours =
+            procfs::in_host_namespace() || card.processes.keys().all(|&pid| procfs::exists(pid));
+        let describe = |(pid, size)| {
+            let (mut labels, mut command) = (Labels::of_gpu(&card.uuid), String::new());
+            if let Some(uid) = pids_are_ours.then(|| procfs::uid(pid)).flatten() {
+                let read = |file| procfs::read(pid, file).unwrap_or_default();
+                labels.pid = Some(pid);
+                labels.user = self.users.name(uid).into();
+                labels.place = Placement::of(&read("cgroup"));
+                command = printable(read("comm").trim_end());
+            }
+            Unmanaged { labels, command, size }
+        };
+        unclaimed.into_iter().map(describe).collect()
+    }
+}
+
+/// A container sees its own pids, and often `/` as its cgroup. From outside, `/proc` has both.
+fn locate(
+    record: &Record,
+    namespace: Option<u64>,
+    nested: &mut Option<HashMap<Identity, u32>>,
+) -> Whereabouts {
+    let own_account = || Placement::of(&record.cgroup);
+    if namespace.is_none_or(|ours| ours == record.pid_namespace) || record.pid_namespace == 0 {
+        return Whereabouts { pid: Some(record.pid), place: own_account() };
+    }
+    let identity =
+        Identity { uid: record.user, inner_pid: record.pid, start_ticks: record.start_ticks };
+    let pid = nested.get_or_insert_with(procfs::nested_processes).get(&identity).copied();
+    let seen = pid.and_then(|pid| procfs::read(pid, "cgroup")).map(|cgroup| Placement::of(&cgroup));
+    let place = seen.filter(|place| *place != Placement::default()).unwrap_or_else(own_account);
+    Whereabouts { pid, place }
+}

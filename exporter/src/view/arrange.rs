@@ -1,0 +1,89 @@
+//! Sorting and filtering of a view.
+
+use std::cmp::Ordering;
+
+use super::{Row, View};
+
+/// An order of jobs. Figures go from the largest down, names and pids upwards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Charged,
+    Use,
+    Refused,
+    Leak,
+    Pid,
+    User,
+    Job,
+}
+
+impl Sort {
+    pub const ALL: [Sort; 7] =
+        [Sort::Charged, Sort::Use, Sort::Refused, Sort::Leak, Sort::Pid, Sort::User, Sort::Job];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Sort::Charged => "charged",
+            Sort::Use => "use",
+            Sort::Refused => "refused",
+            Sort::Leak => "leak",
+            Sort::Pid => "pid",
+            Sort::User => "user",
+            Sort::Job => "job",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Sort> {
+        Sort::ALL.into_iter().find(|sort| sort.name() == name)
+    }
+
+    pub fn next(self) -> Sort {
+        Sort::ALL[(self as usize + 1) % Sort::ALL.len()]
+    }
+
+    fn compare(self, a: &Row, b: &Row) -> Ordering {
+        let fullness = |row: &Row| row.fullness().unwrap_or(-1.0);
+        let rate = |row: &Row| row.growth.map(|growth| growth.per_second);
+        let first = match self {
+            Sort::Charged => Ordering::Equal,
+            Sort::Use => fullness(b).total_cmp(&fullness(a)),
+            Sort::Refused => b.refusals.cmp(&a.refusals),
+            Sort::Leak => rate(b).cmp(&rate(a)).then(b.leaked.cmp(&a.leaked)),
+            Sort::Pid => a.pid.cmp(&b.pid),
+            Sort::User => a.user.cmp(&b.user),
+            Sort::Job => a.name.cmp(&b.name),
+        };
+        first.then(b.charged.cmp(&a.charged)).then(a.pid.cmp(&b.pid))
+    }
+}
+
+impl View {
+    /// Sorts the jobs of each GPU, and the members of each group.
+    pub fn sort(&mut self, sort: Sort, reversed: bool) {
+        let compare =
+            |a: &Row, b: &Row| if reversed { sort.compare(b, a) } else { sort.compare(a, b) };
+        for gpu in &mut self.gpus {
+            gpu.jobs.sort_by(|a, b| compare(&a.row, &b.row));
+            gpu.jobs.iter_mut().for_each(|job| job.members.sort_by(compare));
+        }
+    }
+
+    /// Keeps the rows whose pid, user, command, group or place contains `text`, in any case.
+    /// A group that matches keeps all its members, and a member that matches keeps its group.
+    pub fn filter(&mut self, text: &str) {
+        let wanted = text.trim().to_lowercase();
+        let matches = |row: &Row| {
+            let pid = row.pid.map(|pid| pid.to_string()).unwrap_or_default();
+            let fields = [&pid, &row.user, &row.name, &row.place];
+            fields.iter().any(|field| field.to_lowercase().contains(&wanted))
+        };
+        for gpu in &mut self.gpus {
+            gpu.jobs.retain_mut(|job| {
+                matches(&job.row) || {
+                    job.members.retain(matches);
+                    !job.members.is_empty()
+                }
+            });
+        }
+    }
+}

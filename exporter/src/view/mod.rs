@@ -1,0 +1,145 @@
+//! What `ps`, `top` and the status page show: GPUs, their jobs and the jobs' processes.
+//!
+//! Every string in a view is printable, so a front end only has to escape for its own syntax.
+
+mod arrange;
+mod build;
+mod glyphs;
+
+use std::time::Duration;
+
+use vramkeeper_core::units::Bytes;
+
+pub use arrange::Sort;
+pub use glyphs::{bar, brief_duration, brief_size, sparkline};
+
+/// From this share of a quota on, a job is drawn as near it. The alert rule uses the same figure.
+const NEAR_QUOTA: f64 = 0.9;
+
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub gpus: Vec<GpuView>,
+    /// What could not be read.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GpuView {
+    pub uuid: String,
+    /// The number that `nvidia-smi` gives the card, if NVML knows it.
+    pub index: Option<u32>,
+    pub name: String,
+    pub total: Bytes,
+    /// NVML's figure, or without NVML the sum of the charges.
+    pub used: Bytes,
+    pub unmanaged: Bytes,
+    pub history: Vec<Bytes>,
+    pub jobs: Vec<Job>,
+}
+
+/// A group with its members, or a process on its own.
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub row: Row,
+    pub members: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Process,
+    Group,
+    Member,
+    /// A process without the preload, of which only NVML's figure is known.
+    Unmanaged,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    pub role: Role,
+    pub pid: Option<u32>,
+    pub user: String,
+    /// The command, or a group's name.
+    pub name: String,
+    /// The Slurm job, pod or container, if any.
+    pub place: String,
+    pub allocated: Bytes,
+    pub charged: Bytes,
+    pub idle: Bytes,
+    pub quota: Option<Bytes>,
+    /// The share in use of its fullest limit, which it may share with others.
+    pub pressure: Option<f64>,
+    pub refusals: u64,
+    /// Bytes found never freed when a context was destroyed.
+    pub leaked: Bytes,
+    /// Set while use grows steadily.
+    pub growth: Option<Growth>,
+    /// The charge at each sample, oldest first.
+    pub history: Vec<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Growth {
+    pub per_second: Bytes,
+    pub until_quota: Option<Duration>,
+}
+
+/// `part` as a share of `whole`. Anything at all fills a quota of nothing.
+pub fn share(part: Bytes, whole: Bytes) -> f64 {
+    if whole == Bytes::ZERO { 1.0 } else { part.0 as f64 / whole.0 as f64 }
+}
+
+impl GpuView {
+    pub fn title(&self) -> String {
+        match self.index {
+            Some(index) => format!("GPU {index}: {}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
+    /// Such as `9 GiB of 80 GiB used, 2 GiB unmanaged`.
+    pub fn summary(&self) -> String {
+        let GpuView { used, total, unmanaged, .. } = self;
+        match *unmanaged {
+            Bytes::ZERO => format!("{used} of {total} used"),
+            _ => format!("{used} of {total} used, {unmanaged} unmanaged"),
+        }
+    }
+
+    /// Each job's row, followed by its members'.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.jobs.iter().flat_map(|job| std::iter::once(&job.row).chain(&job.members))
+    }
+}
+
+impl Row {
+    /// The charge as a share of the quota.
+    pub fn fullness(&self) -> Option<f64> {
+        self.quota.map(|quota| share(self.charged, quota))
+    }
+
+    pub fn near_quota(&self) -> bool {
+        self.pressure.is_some_and(|used| used >= NEAR_QUOTA)
+    }
+
+    /// What a bar or a history is drawn against: the quota, or else the card.
+    pub fn scale(&self, gpu: &GpuView) -> Bytes {
+        self.quota.unwrap_or(gpu.total)
+    }
+
+    /// The leak mark in words, such as `+12M/min, quota in 40m`.
+    pub fn leak(&self) -> Option<String> {
+        let mut marks = Vec::new();
+        if let Some(growth) = self.growth {
+            let per_minute = Bytes(growth.per_second.0.saturating_mul(60));
+            marks.push(format!("+{}/min", brief_size(per_minute)));
+            marks.extend(
+                growth.until_quota.map(|left| format!("quota in {}", brief_duration(left))),
+            );
+        }
+        if self.leaked > Bytes::ZERO {
+            marks.push(format!("{} leaked", brief_size(self.leaked)));
+        }
+        (!marks.is_empty()).then(|| marks.join(", "))
+    }
+}
