@@ -84,12 +84,12 @@ impl Folder {
         Ok(Folder { owner: handle.metadata()?.uid(), handle, path: root.into() })
     }
 
-    fn subfolder(&self, name: &str) -> io::Result<Folder> {
+    pub(crate) fn subfolder(&self, name: &str) -> io::Result<Folder> {
         let handle = self.open_at(name, libc::O_RDONLY | libc::O_DIRECTORY)?;
         Ok(Folder { owner: handle.metadata()?.uid(), handle, path: self.path.join(name) })
     }
 
-    fn make_subfolder(&self, name: &str) -> io::Result<Folder> {
+    pub(crate) fn make_subfolder(&self, name: &str) -> io::Result<Folder> {
         // SAFETY: the name is a C string that outlives the call.
         let made = status(unsafe { libc::mkdirat(self.fd(), c_name(name)?.as_ptr(), 0o755) });
         let folder = self.subfolder(name).map_err(|error| made.err().unwrap_or(error))?;

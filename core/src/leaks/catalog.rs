@@ -1,0 +1,111 @@
+//! Gives each distinct stack one site in the store, however often and wherever its code is loaded.
+
+use std::hash::{Hash, Hasher};
+
+use super::hash::{Digest, QuickMap};
+use super::stack::{Call, Module};
+use super::store::{Field, OFFSET_BITS, Role, Store, Tag};
+use crate::gpu::Kind;
+use crate::quota::{self, Account};
+
+/// What tells sites with the same stack apart.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    pub role: Role,
+    pub kind: Kind,
+    /// The account's address, or zero where none applies.
+    pub account: u64,
+}
+
+impl Purpose {
+    pub fn without_account(role: Role) -> Purpose {
+        Purpose { role, kind: Kind::Device, account: 0 }
+    }
+
+    pub fn account(&self) -> Option<&'static Account> {
+        quota::accounts().find(|&account| std::ptr::from_ref(account) as u64 == self.account)
+    }
+
+    #[inline]
+    pub fn word(&self) -> u64 {
+        self.account << 8 ^ (self.role as u64) << 4 ^ self.kind as u64
+    }
+}
+
+/// The store's entries, by a digest of their contents.
+#[derive(Default)]
+pub struct Catalog {
+    ids: QuickMap<u64, u32>,
+    /// The sites that allocate, in order of creation.
+    pub sites: Vec<(u32, Purpose)>,
+}
+
+impl Catalog {
+    /// Once the store is full, new stacks share a site without frames.
+    pub fn site(&mut self, store: &Store, purpose: Purpose, calls: &[Call]) -> Option<u32> {
+        let frames: Option<Vec<u64>> = calls.iter().map(|call| self.frame(store, call)).collect();
+        let exact = frames.and_then(|frames| self.site_with(store, purpose, &frames));
+        exact.or_else(|| self.site_with(store, purpose, &[]))
+    }
+
+    fn site_with(&mut self, store: &Store, purpose: Purpose, frames: &[u64]) -> Option<u32> {
+        self.intern(Tag::Site, (purpose.word(), frames), |catalog| {
+            let gpu = purpose.account().map(|account| account.gpu().uuid.to_string());
+            let gpu = catalog.text(store, &gpu.unwrap_or_default(), true)?;
+            let Purpose { role, kind, .. } = purpose;
+            let fields =
+                [(Field::Role, role as u64), (Field::Kind, kind as u64), (Field::Gpu, gpu)];
+            let site = store.site(&fields, frames)?;
+            if role == Role::Allocates {
+                catalog.sites.push((site, purpose));
+            }
+            Some(site)
+        })
+    }
+
+    fn frame(&mut self, store: &Store, call: &Call) -> Option<u64> {
+        let (id, offset) = match call {
+            Call::Native { module: None, .. } => (0, 0),
+            Call::Native { module: Some(module), address } => {
+                (self.module(store, module, *address)?, address.wrapping_sub(module.bias))
+            }
+            Call::Python(line) => {
+                let make = |catalog: &mut Catalog| {
+                    let file = catalog.text(store, &line.file, false)?;
+                    let function = catalog.text(store, &line.function, false)?;
+                    store.append(Tag::Line, &[file, function, line.number.into()], false)
+                };
+                (self.intern(Tag::Line, line, make)?, 0)
+            }
+        };
+        Some(u64::from(id) << OFFSET_BITS | offset & ((1 << OFFSET_BITS) - 1))
+    }
+
+    fn module(&mut self, store: &Store, module: &Module, address: u64) -> Option<u32> {
+        self.intern(Tag::Module, (&module.name, &module.build_id), |catalog| {
+            let path = catalog.text(store, &module.path(address).to_string_lossy(), false)?;
+            let build_id = catalog.text(store, &module.build_id, false)?;
+            store.append(Tag::Module, &[path, build_id], false)
+        })
+    }
+
+    fn text(&mut self, store: &Store, text: &str, essential: bool) -> Option<u64> {
+        self.intern(Tag::Text, text, |_| store.text(text, essential)).map(u64::from)
+    }
+
+    fn intern(
+        &mut self,
+        tag: Tag,
+        contents: impl Hash,
+        make: impl FnOnce(&mut Catalog) -> Option<u32>,
+    ) -> Option<u32> {
+        let mut digest = Digest::default();
+        (tag as u8, contents).hash(&mut digest);
+        if let Some(&id) = self.ids.get(&digest.finish()) {
+            return Some(id);
+        }
+        let id = make(self)?;
+        self.ids.insert(digest.finish(), id);
+        Some(id)
+    }
+}

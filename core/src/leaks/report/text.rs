@@ -1,0 +1,285 @@
+//! A report as text for a terminal.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{BadFree, Fault, Frame, Process, Site, State, Verdict, own_frame, total};
+use crate::gpu::Kind;
+use crate::log::printable;
+use crate::units::Bytes;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// Unasked, on the program's stderr: caches get a line each.
+    Brief,
+    Usual,
+    /// Every site and every frame.
+    All,
+}
+
+const SITES: usize = 20;
+const LESSER_SITES: usize = 5;
+const CALLERS: usize = 6;
+
+/// All that there is to say about a process; nothing, if it is brief and all was freed.
+pub fn report(process: &Process, detail: Detail) -> String {
+    let mut page = Page::new(process, detail);
+    let with = |wanted: &dyn Fn(&Site) -> bool| -> Vec<&Site> {
+        process.sites.iter().filter(|site| site.count > 0 && wanted(site)).collect()
+    };
+    let grows = |site: &Site| site.growth_bytes_per_second > 0;
+    let held = |site: &Site| site.verdict == Verdict::Held;
+    let mut growing = with(&|site| grows(site) && (held(site) || site.verdict.name() == "cached"));
+    growing.sort_by_key(|site| Reverse(site.growth_bytes_per_second));
+
+    page.section("Growing", &growing, SITES);
+    page.section("Leaked (never freed)", &with(&|site| site.verdict == Verdict::Leak), SITES);
+    process.bad_frees.iter().take(page.most(SITES)).for_each(|bad| page.bad_free(bad));
+    page.more(process.bad_frees.len(), SITES);
+    page.refusal();
+    page.section("Held", &with(&|site| held(site) && !grows(site)), SITES);
+    let mut apart = BTreeMap::<String, Vec<&Site>>::new();
+    for site in with(&|_| true) {
+        let title = match &site.verdict {
+            Verdict::Cached(framework) => format!("Cached on purpose by {framework}"),
+            Verdict::Suppressed(pattern) => format!("Suppressed by {pattern}"),
+            Verdict::Held | Verdict::Leak => continue,
+        };
+        apart.entry(title).or_default().push(site);
+    }
+    for (title, sites) in &apart {
+        page.section(title, sites, if detail == Detail::Brief { 0 } else { LESSER_SITES });
+    }
+    if page.text.is_empty() && detail > Detail::Brief {
+        page.line("It holds no GPU memory.");
+    }
+    page.finish()
+}
+
+/// What is worth saying at once while a process runs on, of the events since `seen`.
+#[derive(Clone, Copy, Default)]
+pub struct News {
+    contexts: u64,
+    lost_bytes: u64,
+    refused: bool,
+}
+
+impl News {
+    /// Whether [`News::tell`] may have anything to say. It needs no symbols or verdicts.
+    pub fn awaits(&self, contexts_destroyed: u64, refused: bool) -> bool {
+        contexts_destroyed > self.contexts || refused && !self.refused
+    }
+
+    /// The first refusal, and leaks in contexts destroyed since the last call.
+    pub fn tell(&mut self, process: &Process) -> String {
+        let mut page = Page::new(process, Detail::Brief);
+        let lost: Vec<_> = process.leaks().filter(|site| site.context_destroyed).collect();
+        let lost_bytes = total(lost.iter().map(|site| site.bytes));
+        // A program that leaks a context for each request is told each time the loss doubles.
+        if lost_bytes / 2 >= self.lost_bytes {
+            page.section("Leaked in destroyed contexts so far", &lost, LESSER_SITES);
+            self.lost_bytes = lost_bytes;
+        }
+        if !self.refused {
+            page.refusal();
+        }
+        (self.contexts, self.refused) = (process.contexts_destroyed, process.refusal.is_some());
+        page.finish()
+    }
+}
+
+struct Page<'a> {
+    process: &'a Process,
+    detail: Detail,
+    several_gpus: bool,
+    text: String,
+}
+
+impl Page<'_> {
+    fn new(process: &Process, detail: Detail) -> Page<'_> {
+        let several_gpus = process.sites.windows(2).any(|pair| pair[0].gpu != pair[1].gpu);
+        Page { process, detail, several_gpus, text: String::new() }
+    }
+
+    fn finish(self) -> String {
+        if self.text.is_empty() {
+            return self.text;
+        }
+        let command = printable(&self.shorten(&self.process.command, 80));
+        format!(
+            "vramkeeper: process {} ({command}) {}\n{}",
+            self.process.pid,
+            fate(self.process),
+            self.text
+        )
+    }
+
+    fn line(&mut self, line: &str) {
+        self.text += &printable(line);
+        self.text.push('\n');
+    }
+
+    fn most(&self, usual: usize) -> usize {
+        if self.detail == Detail::All { usize::MAX } else { usual }
+    }
+
+    fn shorten(&self, text: &str, letters: usize) -> String {
+        match text.char_indices().nth(self.most(letters)) {
+            Some((end, _)) => format!("{}...", &text[..end]),
+            None => text.into(),
+        }
+    }
+
+    fn more(&mut self, count: usize, usual: usize) {
+        if let hidden @ 1.. = count.saturating_sub(self.most(usual)) {
+            self.line(&format!("  and {hidden} more; `vramkeeper leaks --all` lists them"));
+        }
+    }
+
+    fn section(&mut self, title: &str, sites: &[&Site], usual: usize) {
+        if sites.is_empty() {
+            return;
+        }
+        let sum = |figure: fn(&Site) -> u64| total(sites.iter().map(|site| figure(site)));
+        let amount = amount(sum(|site| site.bytes), sum(|site| site.count));
+        self.line("");
+        self.line(&format!("{title}: {amount} from {}", counted(sites.len() as u64, "site")));
+        if usual > 0 {
+            sites.iter().take(self.most(usual)).for_each(|site| self.site(site));
+            self.more(sites.len(), usual);
+        }
+    }
+
+    fn site(&mut self, site: &Site) {
+        let on_gpu = self.several_gpus && site.kind != Kind::Pinned;
+        let place = if on_gpu { format!(" on {}", site.gpu) } else { String::new() };
+        let lost = if site.context_destroyed { " when its context was destroyed" } else { "" };
+        let (amount, kind) = (amount(site.bytes, site.count), site.kind.name().replace('_', "-"));
+        self.line("");
+        self.line(&format!(
+            "  {amount} of {kind} memory{place}, oldest {}{lost}",
+            span(site.age_ms)
+        ));
+        if site.growth_bytes_per_second > 0 {
+            self.line(&format!("  {}", growth(site)));
+        }
+        self.stack(&site.frames, CALLERS);
+    }
+
+    /// The program's own frame, then its callers, then what it called.
+    fn stack(&mut self, frames: &[Frame], callers: usize) {
+        let (called, callers_too) = frames.split_at(own_frame(frames));
+        let Some((own, outer)) = callers_too.split_first() else {
+            return self.line("    (no stack: the table of sites was full)");
+        };
+        self.frame("", own);
+        let all = self.detail == Detail::All;
+        let telling = |frame: &&Frame| all || frame.is_own() || frame.python && !own.is_own();
+        for frame in outer.iter().filter(telling).take(self.most(callers)) {
+            self.frame("  from ", frame);
+        }
+        let named = |frame: &&Frame| all || !frame.function.is_empty();
+        let entry = if callers == 0 { 0 } else { self.most(1) };
+        for frame in called.iter().rev().filter(named).take(entry) {
+            self.frame("  via ", frame);
+        }
+    }
+
+    fn frame(&mut self, lead: &str, frame: &Frame) {
+        let function = self.shorten(&frame.function, 120);
+        let inlined = if frame.inlined { " (inlined)" } else { "" };
+        self.line(&format!("    {lead}{}{inlined}", Frame { function, ..frame.clone() }.label()));
+    }
+
+    fn bad_free(&mut self, bad: &BadFree) {
+        self.line("");
+        self.line(&format!("{}, {}", fault(bad), counted(bad.count, "time")));
+        self.stack(&bad.frames, CALLERS);
+        if !bad.allocated_at.is_empty() {
+            self.line("  The block was allocated by");
+            self.stack(&bad.allocated_at, CALLERS);
+        }
+    }
+
+    fn refusal(&mut self) {
+        let Some(refusal) = &self.process.refusal else { return };
+        let (size, at) = (Bytes(refusal.bytes), span(refusal.at_ms));
+        let others = match refusal.count {
+            0 | 1 => String::new(),
+            count => format!(" (the last of {count} refusals)"),
+        };
+        self.line("");
+        self.line(&format!("Refused: {size} after {at}{others}, asked for by"));
+        self.stack(&refusal.frames, 0);
+        let mut holders: Vec<_> =
+            self.process.sites.iter().filter(|site| site.bytes_at_refusal > 0).collect();
+        holders.sort_by_key(|site| Reverse(site.bytes_at_refusal));
+        for site in holders.iter().take(self.most(LESSER_SITES)) {
+            let cache = match &site.verdict {
+                Verdict::Cached(framework) => format!(" in {framework}'s cache"),
+                _ => String::new(),
+            };
+            let (held, kind) = (exact(site.bytes_at_refusal), site.kind.name().replace('_', "-"));
+            self.line(&format!("  {held} of {kind} memory was then held{cache} by"));
+            self.stack(&site.frames, 0);
+        }
+        self.more(holders.len(), LESSER_SITES);
+    }
+}
+
+pub fn fate(process: &Process) -> String {
+    let (time, peak) = (span(process.elapsed_ms), Bytes(process.peak_bytes));
+    match process.state {
+        State::Running => format!("has run for {time}, peak {peak}"),
+        State::Exited => format!("exited after {time}, peak {peak}"),
+        State::Ended => format!("ended after {time} without its exit handlers, peak {peak}"),
+    }
+}
+
+pub fn fault(bad: &BadFree) -> String {
+    let address = bad.address;
+    match bad.fault {
+        Fault::Double => format!("Double free of {address:#x}"),
+        Fault::Interior => format!("Invalid free of {address:#x}, which is inside a block"),
+        Fault::AfterContext => format!("Invalid free of {address:#x}, whose context was destroyed"),
+        Fault::Unknown if bad.allocated_at.is_empty() => {
+            format!("Invalid free of {address:#x}, which is no block")
+        }
+        Fault::Unknown => {
+            format!("Invalid free of {address:#x}, which needs another call to free it")
+        }
+    }
+}
+
+pub fn growth(site: &Site) -> String {
+    let cache = match &site.verdict {
+        Verdict::Cached(framework) => format!(" in {framework}'s cache"),
+        _ => String::new(),
+    };
+    let left = site.seconds_to_quota.map(|left| span(left.saturating_mul(1000)));
+    let left = left.map_or(String::new(), |left| format!(", {left} left until the quota"));
+    format!("growing by {}/s{cache}{left}", Bytes(site.growth_bytes_per_second))
+}
+
+fn exact(bytes: u64) -> String {
+    if bytes < 1024 { counted(bytes, "byte") } else { format!("{} ({bytes} bytes)", Bytes(bytes)) }
+}
+
+fn amount(bytes: u64, blocks: u64) -> String {
+    format!("{} in {}", exact(bytes), counted(blocks, "block"))
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn span(ms: u64) -> String {
+    let (seconds, minutes, hours) = (ms / 1000, ms / 60_000, ms / 3_600_000);
+    match seconds {
+        0 => format!("{ms} ms"),
+        1..60 => format!("{seconds}.{} s", ms % 1000 / 100),
+        60..3600 => format!("{minutes} min {} s", seconds % 60),
+        3600..172_800 => format!("{hours} h {} min", minutes % 60),
+        _ => format!("{} days", hours / 24),
+    }
+}

@@ -1,0 +1,189 @@
+//! What the process does about its own leaks: it counts them for the metrics, and unless
+//! `vramkeeper run` supervises it, it prints and saves the report.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::report::text::{self, Detail, News};
+use super::report::{Process, Suppressions, to_json};
+use super::stack::own_module;
+use super::store::{Head, SitesFolder};
+use super::tracker::Tracker;
+use crate::gpu::Kind;
+use crate::units::Bytes;
+use crate::{quota, say, settings};
+
+/// Set by `vramkeeper run` to its own path, for a library that does not lie beside it.
+pub const COMMAND_VARIABLE: &str = "VRAMKEEPER_COMMAND";
+
+/// A process's verdict as the command sends it to the library: `fails` or `passes`, then the GPU,
+/// kind and bytes of each leak, a line each.
+pub fn outcome(process: &Process) -> String {
+    let leaks =
+        process.leaks().map(|site| format!("{} {} {}\n", site.gpu, site.kind.name(), site.bytes));
+    String::from(if process.fails() { "fails\n" } else { "passes\n" }) + &leaks.collect::<String>()
+}
+
+/// Where a process without a supervisor saves its report. `%p` stands for its pid, which is also
+/// added if another process has saved there since this one began.
+pub fn report_path(wanted: &Path, process: &Process) -> PathBuf {
+    let pid = process.pid.to_string();
+    let bytes = wanted.as_os_str().as_bytes();
+    let mut path = OsString::from_vec(match bytes.windows(2).rposition(|pair| pair == b"%p") {
+        Some(at) => [&bytes[..at], pid.as_bytes(), &bytes[at + 2..]].concat(),
+        None => bytes.to_vec(),
+    });
+    let started = UNIX_EPOCH + Duration::from_millis(process.started_unix_ms);
+    let is_new =
+        |file: fs::Metadata| file.is_file() && file.modified().is_ok_and(|at| at > started);
+    if fs::metadata(&path).is_ok_and(is_new) {
+        path.push(format!(".{pid}"));
+    }
+    path.into()
+}
+
+pub(super) struct Reporter {
+    /// Made absolute early, since the program may change folder.
+    report: Option<PathBuf>,
+    suppressions_file: Option<PathBuf>,
+    suppressions: Suppressions,
+    news: News,
+    /// The leaked bytes that the metrics already have, by GPU and kind.
+    counted: BTreeMap<(String, Kind), u64>,
+}
+
+impl Reporter {
+    pub fn new() -> Reporter {
+        let absolute = |path: &Option<PathBuf>| std::path::absolute(path.as_ref()?).ok();
+        let file = absolute(&settings::get().suppressions);
+        let suppressions = Suppressions::load(file.as_deref()).inspect_err(|error| say!("{error}"));
+        Reporter {
+            report: absolute(&settings::get().report),
+            suppressions_file: file.filter(|_| suppressions.is_ok()),
+            suppressions: suppressions.unwrap_or_default(),
+            news: News::default(),
+            counted: BTreeMap::new(),
+        }
+    }
+
+    /// Starts no other program, since this one may be waiting for children of its own.
+    pub fn while_running(&mut self, tracker: &Tracker) {
+        let head = |word| tracker.store.head(word).load(Relaxed);
+        if head(Head::Exited) != 0
+            || !self.news.awaits(head(Head::Contexts), head(Head::Refusals) > 0)
+        {
+            return;
+        }
+        let mut process = tracker.process();
+        process.judge(&self.suppressions);
+        // Suppressions may name functions, which are known only at exit.
+        if !self.suppressions.is_empty() {
+            process.sites.retain(|site| !site.context_destroyed);
+        }
+        self.count(&outcome(&process));
+        let news = self.news.tell(&process);
+        if !is_supervised(tracker) {
+            print(&news, tracker);
+        }
+    }
+
+    /// Returns the exit status that the report asks for, if any.
+    pub fn at_exit(&mut self, tracker: &Tracker) -> Option<u8> {
+        tracker.refresh();
+        tracker.store.head(Head::Exited).store(1, Relaxed);
+        let mut process = tracker.process();
+        process.judge(&self.suppressions);
+        let supervised = is_supervised(tracker);
+        let needs_symbols = match supervised {
+            true => process.fails() && !self.suppressions.is_empty(),
+            false => self.report.is_some() || process.fails() || process.refusal.is_some(),
+        };
+        let answer = needs_symbols.then(|| self.ask_command(tracker, supervised)).flatten();
+        if answer.is_none() && !supervised {
+            print(&text::report(&process, Detail::Brief), tracker);
+            self.save(&process);
+        }
+        let answer = answer.unwrap_or_else(|| outcome(&process));
+        self.count(&answer);
+        settings::get().error_exitcode.filter(|_| !supervised && answer.starts_with("fails"))
+    }
+
+    /// Has `vramkeeper leaks` judge the sites with symbols, and report unless a supervisor will.
+    fn ask_command(&self, tracker: &Tracker, supervised: bool) -> Option<String> {
+        let sites = SitesFolder::mine().ok()?.path(tracker.store.name()?);
+        let mut command = Command::new(find_command()?);
+        command
+            .arg("leaks")
+            .arg(sites)
+            .args(["--for-library", if supervised { "judge" } else { "report" }]);
+        // The program's library path and preloads are not meant for our command.
+        command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped());
+        for (option, path) in
+            [("--suppressions", &self.suppressions_file), ("--output", &self.report)]
+        {
+            command.args(path.iter().flat_map(|path| [option.as_ref(), path.as_os_str()]));
+        }
+        let (mut child, mut answer) = (command.spawn().ok()?, String::new());
+        let read = child.stdout.take().map(|mut pipe| pipe.read_to_string(&mut answer));
+        // This fails if the program ignores or handles SIGCHLD, which is why the answer is text.
+        _ = child.wait();
+        (read?.is_ok() && !answer.is_empty()).then_some(answer)
+    }
+
+    fn save(&self, process: &Process) {
+        let Some(wanted) = &self.report else { return };
+        let (path, json) = (report_path(wanted, process), to_json(std::slice::from_ref(process)));
+        if let Err(error) =
+            crate::state::check_size(json.len()).and_then(|()| fs::write(&path, json))
+        {
+            say!("cannot save the leak report in {}: {error}", path.display());
+        }
+    }
+
+    fn count(&mut self, outcome: &str) {
+        for account in quota::accounts() {
+            let gpu = account.gpu().uuid.to_string();
+            for kind in Kind::ALL {
+                let prefix = format!("{gpu} {} ", kind.name());
+                let bytes = |line: &str| line.strip_prefix(&prefix)?.parse().ok().map(Bytes);
+                let leaked: Bytes = outcome.lines().filter_map(bytes).sum();
+                let counted = self.counted.entry((gpu.clone(), kind)).or_default();
+                account.leaked(kind, leaked - Bytes(*counted));
+                *counted = leaked.0.max(*counted);
+            }
+        }
+    }
+}
+
+fn is_supervised(tracker: &Tracker) -> bool {
+    let run = tracker.store.name().map(|name| name.run);
+    run.is_some_and(|run| SitesFolder::mine().is_ok_and(|folder| folder.is_supervised(run)))
+}
+
+/// The `vramkeeper` that belongs to this library, in a build folder or an installed prefix.
+fn find_command() -> Option<PathBuf> {
+    let (module, address) = own_module()?;
+    let library = module.path(address);
+    let beside = ["vramkeeper", "../bin/vramkeeper", "../../bin/vramkeeper"];
+    let beside = beside.into_iter().filter_map(|place| Some(library.parent()?.join(place)));
+    let named = settings::variables().remove(&OsString::from(COMMAND_VARIABLE)).map(PathBuf::from);
+    named.into_iter().chain(beside).find(|path| path.is_file())
+}
+
+fn print(report: &str, tracker: &Tracker) {
+    if report.is_empty() {
+        return;
+    }
+    let hint = match tracker.store.name() {
+        Some(name) => format!("\nFor files and lines: vramkeeper leaks {}\n", name.pid()),
+        None => String::new(),
+    };
+    _ = std::io::stderr().write_all([report, &hint].concat().as_bytes());
+}

@@ -1,0 +1,131 @@
+//! Keeps each site's figures as blocks come and go.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::blocks::{Block, Blocks};
+use super::catalog::{Catalog, Purpose};
+use super::hash::QuickMap;
+use super::lock;
+use super::report::Process;
+use super::stack::Stacks;
+use super::store::{self, Field, Head, Role, Store};
+use super::timeline::Timeline;
+use crate::gpu::Kind;
+use crate::quota::Account;
+use crate::units::Bytes;
+
+pub struct Tracker {
+    pub store: Store,
+    pub catalog: Mutex<Catalog>,
+    started: Instant,
+    stacks: Stacks,
+    blocks: Blocks,
+    timeline: Timeline,
+}
+
+impl Tracker {
+    pub fn new(store: Store) -> Tracker {
+        let (catalog, stacks, blocks, timeline) = Default::default();
+        Tracker { store, catalog, started: Instant::now(), stacks, blocks, timeline }
+    }
+
+    #[inline]
+    pub fn now_ms(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64
+    }
+
+    /// The calling thread's site. `None` only if not even a site without frames fits the store.
+    #[inline]
+    fn site(&self, purpose: Purpose) -> Option<u32> {
+        let name = |calls: &[_]| lock(&self.catalog).site(&self.store, purpose, calls).unwrap_or(0);
+        Some(self.stacks.site(purpose.word(), name)).filter(|&site| site != 0)
+    }
+
+    pub fn note(&self, account: &Account, kind: Kind, key: u64, size: Bytes, owner: u64) {
+        let purpose =
+            Purpose { role: Role::Allocates, kind, account: std::ptr::from_ref(account) as u64 };
+        let Some(site) = self.site(purpose) else { return };
+        let (size, born_ms) = (size.0, self.now_ms());
+        let field = |field| self.store.field(site, field);
+        field(Field::Calls).fetch_add(1, Relaxed);
+        field(Field::Bytes).fetch_add(size, Relaxed);
+        if field(Field::Count).fetch_add(1, Relaxed) == 0 {
+            field(Field::OldestBirth).store(born_ms, Relaxed);
+        }
+        if size > field(Field::Largest).load(Relaxed) {
+            field(Field::Largest).fetch_max(size, Relaxed);
+        }
+        self.timeline.change(&self.store, born_ms, kind, size);
+        if let Some(earlier) = self.blocks.insert(Block { kind, key, size, owner, site, born_ms }) {
+            self.subtract(&earlier);
+        }
+    }
+
+    pub fn forget(&self, kind: Kind, key: u64) {
+        if let Some(block) = self.blocks.remove(kind, key) {
+            self.subtract(&block);
+        }
+    }
+
+    fn subtract(&self, block: &Block) {
+        self.store.field(block.site, Field::Bytes).fetch_sub(block.size, Relaxed);
+        self.store.field(block.site, Field::Count).fetch_sub(1, Relaxed);
+        self.timeline.change(&self.store, self.now_ms(), block.kind, block.size.wrapping_neg());
+    }
+
+    pub fn context_destroyed(&self, owner: u64) {
+        let (lost, now_ms) = (self.blocks.remove_owned_by(owner), self.now_ms());
+        for block in &lost {
+            let field = |field| self.store.field(block.site, field);
+            field(Field::LostBytes).fetch_add(block.size, Relaxed);
+            field(Field::LostCount).fetch_add(1, Relaxed);
+            field(Field::LostAge).fetch_max(now_ms.saturating_sub(block.born_ms), Relaxed);
+            self.subtract(block);
+        }
+        self.store.head(Head::Contexts).fetch_add((!lost.is_empty()).into(), Relaxed);
+    }
+
+    /// Only the latest refusal is kept: frameworks recover from the earlier ones.
+    pub fn refused(&self, account: &Account, size: Bytes) {
+        let site = self.site(Purpose::without_account(Role::WasRefused));
+        for (site, purpose) in &lock(&self.catalog).sites {
+            let here = purpose.account == std::ptr::from_ref(account) as u64;
+            let counts = here || purpose.kind == Kind::Pinned;
+            let held = if counts { self.store.field(*site, Field::Bytes).load(Relaxed) } else { 0 };
+            self.store.field(*site, Field::BytesAtRefusal).store(held, Relaxed);
+        }
+        self.store.head(Head::RefusedAt).store(self.now_ms(), Relaxed);
+        self.store.head(Head::RefusedSize).store(size.0, Relaxed);
+        self.store.head(Head::RefusedSite).store(site.unwrap_or(0).into(), Relaxed);
+        self.store.head(Head::Refusals).fetch_add(1, Relaxed);
+    }
+
+    pub fn bad_free(&self, key: u64) {
+        let (role, origin) = self.blocks.diagnose(key);
+        let Some(site) = self.site(Purpose::without_account(role)) else { return };
+        if self.store.field(site, Field::Calls).fetch_add(1, Relaxed) == 0 {
+            self.store.field(site, Field::Address).store(key, Relaxed);
+            self.store.field(site, Field::Origin).store(origin.into(), Relaxed);
+        }
+    }
+
+    /// Brings the clock and the ages up to date. A free does not look for its site's next oldest.
+    pub fn refresh(&self) {
+        self.timeline.advance(&self.store, self.now_ms());
+        let mut oldest = QuickMap::<u64, u64>::default();
+        self.blocks.each(|block| {
+            let birth = oldest.entry(block.site.into()).or_insert(block.born_ms);
+            *birth = block.born_ms.min(*birth);
+        });
+        for (site, birth) in oldest {
+            self.store.field(site as u32, Field::OldestBirth).store(birth, Relaxed);
+        }
+    }
+
+    /// The report as it stands, without symbols or verdicts.
+    pub fn process(&self) -> Process {
+        store::decode(&self.store.image(), true).unwrap_or_default()
+    }
+}
