@@ -23,3 +23,11 @@ pub mod settings;
 pub mod staging;
 
 pub mod state;
+
+pub mod backend;
+
+pub mod lock;
+
+pub mod pool;
+
+pub mod table;

@@ -1,0 +1,77 @@
+//! The one interface through which pools reach a driver.
+
+use crate::gpu::Kind;
+use crate::quota::Account;
+use crate::units::{Address, Bytes};
+
+/// The driver's name for a piece of physical memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct Handle(pub u64);
+
+/// Why memory could not be had or given back. The numbers are the driver's own codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The card is full, or a quota is.
+    OutOfMemory,
+    /// The device failed, and the context can do no more work.
+    Fatal(u32),
+    Other(u32),
+    /// The pool cannot serve this request, though the driver itself may.
+    Unsuited,
+}
+
+/// One sort of memory in one context. A pool calls `reserve`, then `create` and `map` for each
+/// piece, then `grant`, and later undoes them in reverse. Host memory has no physical handles, so
+/// those steps do nothing by default.
+pub trait Backend: Sync + 'static {
+    /// The context that the memory belongs to, as leak reports know it.
+    fn owner(&self) -> u64;
+
+    /// Takes `size` bytes of addresses, aligned to [`crate::pool::PAGE`].
+    fn reserve(&self, size: Bytes) -> Result<Address, Fault>;
+
+    fn create(&self, _size: Bytes) -> Result<Handle, Fault> {
+        Ok(Handle::default())
+    }
+
+    fn map(&self, start: Address, size: Bytes, handle: Handle) -> Result<(), Fault>;
+
+    /// Makes mapped memory usable by everyone who should reach it.
+    fn grant(&self, _start: Address, _size: Bytes) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn unmap(&self, start: Address, size: Bytes) -> Result<(), Fault>;
+
+    fn release(&self, _handle: Handle) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn unreserve(&self, start: Address, size: Bytes) -> Result<(), Fault>;
+
+    /// Whether memory can be given back now, unasked, without holding the program up.
+    fn is_quiet(&self) -> bool {
+        true
+    }
+
+    /// Whether one block may lie across several handles, and the unused ones be unmapped under it.
+    fn joins_handles(&self) -> bool {
+        false
+    }
+}
+
+/// Runs a driver call, and runs it again for as long as it lacks memory and some can be freed.
+pub fn persist<T>(
+    account: &Account,
+    kind: Kind,
+    wanted: Bytes,
+    mut call: impl FnMut() -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    loop {
+        match call() {
+            Err(Fault::OutOfMemory) if account.relieve(kind, wanted) => {}
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! A pool's slow paths: taking segments from the driver and giving them back.
+
+use std::sync::atomic::Ordering;
+
+use super::block::Request;
+use super::segment::{Segment, Teardown};
+use super::shelf::{Taken, Tick};
+use super::spans::{self, Miss};
+use super::{IDLE_TICKS, LARGE, PAGE, Pool};
+use crate::backend::{Backend, Fault, persist};
+use crate::gpu::Kind;
+use crate::log;
+use crate::quota::{Reservation, Tenant};
+use crate::units::Bytes;
+
+/// A pool does not grow while more than one part in this many of the card lies idle in it.
+/// Programs without the preload cannot ask for that memory back.
+const IDLE_PARTS: u64 = 4;
+
+impl<B: Backend> Pool<B> {
+    #[cold]
+    pub(super) fn grow_small(&'static self, lane: usize, request: Request) -> Result<Taken, Fault> {
+        let from_any_lane = || self.small.iter().find_map(|slabs| slabs.0.lock().take(request));
+        let reservation = match self.account.try_reserve(self.kind, PAGE) {
+            Some(reservation) => reservation,
+            None => match from_any_lane() {
+                Some(taken) => return Ok(taken),
+                None => self.reserve(PAGE)?,
+            },
+        };
+        let stock = |segment: Segment| {
+            let start = segment.start;
+            let mut slabs = self.small[lane].0.lock();
+            let slab = slabs.add(segment, self.now());
+            self.directory.enter(start, PAGE, self, lane, slab);
+            slabs.take(request).expect("an empty slab fits any small block")
+        };
+        self.grow(&[PAGE], reservation, stock).or_else(|fault| from_any_lane().ok_or(fault))
+    }
+
+    #[cold]
+    pub(super) fn grow_large(&'static self, request: Request, miss: Miss) -> Result<Taken, Fault> {
+        let size = request.size.round_up(PAGE);
+        let excess = self.large.0.lock().idle() - Bytes(self.capacity.0 / IDLE_PARTS);
+        self.shed(Tick::MAX, excess);
+        let stock = |segment: Segment| {
+            let reserved = segment.reserved;
+            let (span, taken) = self.large.0.lock().add(segment, request, self.now());
+            self.directory.enter(taken.start, reserved, self, LARGE, span);
+            taken
+        };
+        if miss == Miss::Loose
+            && let Some((sizes, reservation)) = self.room_for_ladder(size)
+        {
+            match self.grow(&sizes, reservation, stock) {
+                Err(Fault::OutOfMemory) => {}
+                outcome => return outcome,
+            }
+        }
+        self.grow(&[size], self.reserve(size)?, stock)
+    }
+
+    /// A ladder is larger than the request, so it only gets room that is free or idle here.
+    fn room_for_ladder(&self, size: Bytes) -> Option<(Vec<Bytes>, Reservation<'static>)> {
+        let sizes = spans::ladder(size).filter(|_| self.backend.joins_handles())?;
+        let (total, rung) = (sizes.iter().copied().sum(), sizes[1]);
+        let (slack, idle) = {
+            let spans = self.large.0.lock();
+            (spans.slack(), spans.idle())
+        };
+        if slack + (size.round_up(rung) - size) > self.slack_budget() {
+            return None;
+        }
+        let reservation = self.account.try_reserve(self.kind, total).or_else(|| {
+            (idle >= total).then(|| self.shed(Tick::MAX, total))?;
+            self.account.try_reserve(self.kind, total)
+        })?;
+        Some((sizes, reservation))
+    }
+
+    fn reserve(&self, size: Bytes) -> Result<Reservation<'static>, Fault> {
+        self.account.reserve(self.kind, size).map_err(|_| Fault::OutOfMemory)
+    }
+
+    /// Builds a segment, and has `stock` shelve it and take the block.
+    fn grow(
+        &self,
+        sizes: &[Bytes],
+        reservation: Reservation<'_>,
+        stock: impl Fn(Segment) -> Taken,
+    ) -> Result<Taken, Fault> {
+        let total: Bytes = sizes.iter().copied().sum();
+        let mut stuck = Bytes::ZERO;
+        let mut attempt = || {
+            let mut quarantine = self.mapping.lock();
+            let mut undo = Teardown::default();
+            let fault = match Segment::build(&self.backend, sizes, &mut undo) {
+                Ok(segment) => return Ok(stock(segment)),
+                Err(fault) => fault,
+            };
+            if undo.run(&self.backend).is_err() {
+                stuck = undo.charge;
+                self.quarantine(&mut quarantine, undo);
+                // The reservation cannot cover both that memory and another attempt.
+                return Err(if fault == Fault::OutOfMemory { Fault::Unsuited } else { fault });
+            }
+            Err(fault)
+        };
+        // Nobody is asked to make room for a ladder: an exact segment is tried next.
+        let outcome = match sizes {
+            [_] => persist(self.account, self.kind, total, attempt),
+            _ => attempt(),
+        };
+        reservation.keep();
+        if outcome.is_err() {
+            self.account.release(self.kind, total - stuck);
+        }
+        match outcome {
+            Ok(_) => {
+                self.idle_changed(total.0 as i64);
+                self.account.missed(self.kind);
+            }
+            Err(Fault::Fatal(code)) => self.poison(code),
+            Err(fault) => log!("cannot add {total} to the {} pool: {fault:?}", self.kind.name()),
+        }
+        outcome
+    }
+
+    /// Gives back memory that has been idle since `cutoff`, until `wanted` is reached.
+    pub(super) fn shed(&self, cutoff: Tick, wanted: Bytes) -> Bytes {
+        let mut released = Bytes::ZERO;
+        if wanted == Bytes::ZERO {
+            return released;
+        }
+        let mut quarantine = self.mapping.lock();
+        for index in (0..=LARGE).rev() {
+            for mut teardown in self.on_shelf(index, |shelf| shelf.shed(cutoff, wanted - released))
+            {
+                if let Some((start, size)) = teardown.addresses {
+                    self.directory.strike(start, size);
+                }
+                let outcome = teardown.run(&self.backend);
+                self.idle_changed(-(teardown.charge.0 as i64));
+                if outcome.is_ok() {
+                    self.account.release(self.kind, teardown.charge);
+                    released += teardown.charge;
+                } else {
+                    self.quarantine(&mut quarantine, teardown);
+                }
+            }
+        }
+        released
+    }
+
+    fn quarantine(&self, quarantine: &mut Vec<Teardown>, teardown: Teardown) {
+        log!("the driver did not take back {}, which stays charged", teardown.charge);
+        self.account.quarantined(self.kind, teardown.charge.0 as i64);
+        quarantine.push(teardown);
+    }
+
+    pub(super) fn retry_quarantine(&self) {
+        self.mapping.lock().retain_mut(|teardown| {
+            let released = teardown.run(&self.backend).is_ok();
+            if released {
+                self.account.quarantined(self.kind, -(teardown.charge.0 as i64));
+                self.account.release(self.kind, teardown.charge);
+            }
+            !released
+        });
+    }
+}
+
+impl<B: Backend> Tenant for Pool<B> {
+    fn give_back(&self, pinned: bool, wanted: Bytes) -> Bytes {
+        if pinned == (self.kind == Kind::Pinned) {
+            self.shed(Tick::MAX, wanted)
+        } else {
+            Bytes::ZERO
+        }
+    }
+
+    fn tick(&self) {
+        self.retry_quarantine();
+        let now = self.clock.fetch_add(1, Ordering::Relaxed) + 1;
+        if let Some(cutoff) = now.checked_sub(IDLE_TICKS)
+            && self.account.idle(self.kind) > Bytes::ZERO
+            && self.backend.is_quiet()
+        {
+            self.shed(cutoff, Bytes::MAX);
+        }
+    }
+}

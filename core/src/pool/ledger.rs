@@ -1,0 +1,163 @@
+//! Allocations that the driver serves itself. We only charge and count them.
+
+use super::Stock;
+use crate::backend::{Fault, persist};
+use crate::gpu::Kind;
+use crate::lock::{Apart, Lock};
+use crate::quota::Account;
+use crate::table::{Table, scatter, table};
+use crate::units::Bytes;
+
+const SHARDS: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub account: &'static Account,
+    pub kind: Kind,
+    /// What the program asked for.
+    pub size: Bytes,
+    /// The context that the allocation dies with, or zero.
+    pub owner: u64,
+    pub cost: Cost,
+}
+
+/// What an allocation takes from the card.
+#[derive(Clone, Copy)]
+pub enum Cost {
+    /// The key is an address, and the allocation takes every page of this size that it touches.
+    /// Neighbours that share a page pay for it once.
+    Pages(Bytes),
+    Exactly(Bytes),
+    /// It comes out of what a driver's own pool has reserved, which is charged as a whole.
+    Within(&'static Stock),
+}
+
+/// Entries by address or by handle.
+pub struct Ledger {
+    shards: [Apart<Lock<Table<u64, Entry>>>; SHARDS],
+    /// How many entries begin or end in each page.
+    edges: Lock<Table<u64, u32>>,
+}
+
+impl Default for Ledger {
+    fn default() -> Ledger {
+        Ledger::new()
+    }
+}
+
+impl Ledger {
+    pub const fn new() -> Ledger {
+        Ledger { shards: [const { Apart(Lock::new(table())) }; SHARDS], edges: Lock::new(table()) }
+    }
+
+    /// Reserves the entry's cost, has the driver allocate, and enters the key that it gives.
+    pub fn admit(
+        &self,
+        entry: Entry,
+        allocate: impl FnMut() -> Result<u64, Fault>,
+    ) -> Result<u64, Fault> {
+        let Entry { account, kind, size, cost, .. } = entry;
+        let expected = match cost {
+            Cost::Pages(page) => size.round_up(page),
+            Cost::Exactly(cost) => cost,
+            Cost::Within(_) => Bytes::ZERO,
+        };
+        let reservation = account.reserve(kind, expected).map_err(|_| Fault::OutOfMemory)?;
+        let key = persist(account, kind, expected, allocate)?;
+        let charge = self.count_pages(key, &entry, true);
+        account.force(kind, charge - expected);
+        reservation.keep();
+        account.release(kind, expected - charge);
+        account.missed(kind);
+        self.enter(key, entry);
+        Ok(key)
+    }
+
+    /// Enters an allocation that came out of a stock.
+    #[inline]
+    pub fn enter_within(&self, key: u64, size: Bytes, stock: &'static Stock) {
+        stock.draw(size);
+        let (account, kind) = (stock.account, stock.kind);
+        self.enter(key, Entry { account, kind, size, owner: 0, cost: Cost::Within(stock) });
+    }
+
+    #[inline]
+    fn enter(&self, key: u64, entry: Entry) {
+        let stale = self.shard(key).lock().insert(key, entry);
+        if let Some(stale) = stale {
+            // The driver freed it by a route that we do not see, and has reused its key.
+            self.close(key, stale);
+        }
+        entry.account.allocated(entry.kind, key, entry.size, entry.owner);
+    }
+
+    pub fn get(&self, key: u64) -> Option<Entry> {
+        self.shard(key).lock().get(&key).copied()
+    }
+
+    /// Has the driver free `key`, which need not be in the ledger, and closes its entry.
+    #[inline]
+    pub fn free<E>(
+        &self,
+        key: u64,
+        free: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Option<Entry>, E> {
+        // The entry leaves first: the driver may hand the key to another thread before it returns.
+        let Some(entry) = self.shard(key).lock().remove(&key) else { return free().map(|()| None) };
+        entry.account.freed(entry.kind, key, entry.size);
+        if let Err(error) = free() {
+            self.enter(key, entry);
+            return Err(error);
+        }
+        self.discharge(key, &entry);
+        Ok(Some(entry))
+    }
+
+    /// Closes the entries of a context that is gone.
+    pub fn drain(&self, owner: u64) {
+        for shard in &self.shards {
+            let gone: Vec<_> = shard.0.lock().extract_if(|_, entry| entry.owner == owner).collect();
+            gone.into_iter().for_each(|(key, entry)| self.close(key, entry));
+        }
+    }
+
+    fn close(&self, key: u64, entry: Entry) {
+        entry.account.freed(entry.kind, key, entry.size);
+        self.discharge(key, &entry);
+    }
+
+    #[inline]
+    fn discharge(&self, key: u64, entry: &Entry) {
+        match entry.cost {
+            Cost::Within(stock) => stock.restore(entry.size),
+            _ => entry.account.release(entry.kind, self.count_pages(key, entry, false)),
+        }
+    }
+
+    /// Counts an entry into or out of its pages, and gives the size of those that are its alone.
+    fn count_pages(&self, key: u64, entry: &Entry, entering: bool) -> Bytes {
+        let page = match entry.cost {
+            Cost::Pages(page) => page.0,
+            Cost::Exactly(cost) => return cost,
+            Cost::Within(_) => return Bytes::ZERO,
+        };
+        let (first, last) = (key / page, (key + entry.size.0.max(1) - 1) / page);
+        let mut alone = (last - first).saturating_sub(1);
+        let mut edges = self.edges.lock();
+        for edge in std::iter::once(first).chain((last != first).then_some(last)) {
+            let others = edges.remove(&(edge * page)).unwrap_or(0) - u32::from(!entering);
+            let sharers = others + u32::from(entering);
+            if sharers > 0 {
+                edges.insert(edge * page, sharers);
+            }
+            alone += u64::from(others == 0);
+        }
+        Bytes(alone * page)
+    }
+
+    #[inline]
+    fn shard(&self, key: u64) -> &Lock<Table<u64, Entry>> {
+        // The middle bits, since each table uses the lowest and the highest.
+        &self.shards[(scatter(key) >> 32) as usize % SHARDS].0
+    }
+}

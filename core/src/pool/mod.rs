@@ -1,0 +1,206 @@
+//! Pools: memory taken from a driver in segments and handed out in blocks.
+//!
+//! Locks are taken in this order: `mapping`, then one shelf. No lock is held while the account is
+//! asked for room, since it may ask this pool to give memory back.
+
+mod arena;
+mod bits;
+mod block;
+mod directory;
+mod growth;
+mod handles;
+mod ledger;
+mod place;
+mod segment;
+mod shelf;
+mod slabs;
+mod spans;
+mod stock;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub use self::block::{Block, Request, fresh_id};
+pub use self::directory::Directory;
+pub use self::handles::{Handles, Properties};
+pub use self::ledger::{Cost, Entry, Ledger};
+pub use self::place::{Lease, Place};
+pub use self::segment::Piece;
+use self::segment::Teardown;
+use self::shelf::{Shelf, Taken, Tick};
+use self::slabs::Slabs;
+use self::spans::Spans;
+pub use self::stock::Stock;
+use crate::backend::{Backend, Fault};
+use crate::gpu::Kind;
+use crate::lock::{Apart, Lock};
+use crate::quota::Account;
+use crate::thread::{LANES, lane};
+use crate::units::{Address, Bytes};
+
+/// The unit in which pools take memory: a huge page, and the granularity of CUDA's VMM calls.
+pub const PAGE: Bytes = Bytes::mib(2);
+
+/// Idle memory goes back to the driver once it has seen this many of the keeper's ticks.
+pub const IDLE_TICKS: u32 = 3;
+
+/// Slack may take one part in this many of the memory that the program may use.
+const SLACK_PARTS: u64 = 50;
+
+/// The shelves below this number hold small blocks, one for each lane of threads.
+const LARGE: usize = LANES;
+
+/// One sort of memory in one context.
+pub struct Pool<B: Backend> {
+    backend: B,
+    account: &'static Account,
+    kind: Kind,
+    /// The size of the card, or of the host's memory.
+    capacity: Bytes,
+    directory: &'static Directory<B>,
+    small: [Apart<Lock<Slabs>>; LANES],
+    large: Apart<Lock<Spans>>,
+    /// Held across driver calls. It guards the quarantine: releases that failed and are retried.
+    mapping: Lock<Vec<Teardown>>,
+    clock: AtomicU32,
+    /// The code of a fatal device error, or zero.
+    poison: AtomicU32,
+}
+
+impl<B: Backend> Pool<B> {
+    /// Pools last as long as the process. Drain one and use it again for a later context.
+    pub fn new(
+        backend: B,
+        account: &'static Account,
+        kind: Kind,
+        capacity: Bytes,
+        directory: &'static Directory<B>,
+    ) -> &'static Pool<B> {
+        let pool = Box::leak(Box::new(Pool {
+            backend,
+            account,
+            kind,
+            capacity,
+            directory,
+            small: Default::default(),
+            large: Default::default(),
+            mapping: Lock::default(),
+            clock: AtomicU32::new(0),
+            poison: AtomicU32::new(0),
+        }));
+        account.tend(pool);
+        pool
+    }
+
+    #[inline]
+    pub fn backend(&self) -> &B {
+        &self.backend
+    }
+
+    /// Hands out a block, whose size must not be zero.
+    #[inline]
+    pub fn allocate(&'static self, request: Request) -> Result<Address, Fault> {
+        debug_assert!(request.size > Bytes::ZERO && request.alignment <= PAGE);
+        self.check()?;
+        let Taken { start, woken } = if slabs::is_small(request) {
+            let lane = lane();
+            let taken = self.small[lane].0.lock().take(request);
+            taken.map_or_else(|| self.grow_small(lane, request), Ok)?
+        } else {
+            let taken = self.large.0.lock().take(request, self.slack_budget(), self.now());
+            taken.or_else(|miss| self.grow_large(request, miss))?
+        };
+        self.idle_changed(-(woken.0 as i64));
+        self.account.allocated(self.kind, start.0, request.size, self.backend.owner());
+        Ok(start)
+    }
+
+    /// Fails with the fatal error that poisoned the pool, if one has.
+    #[inline]
+    pub fn check(&self) -> Result<(), Fault> {
+        match self.poison.load(Ordering::Relaxed) {
+            0 => Ok(()),
+            code => Err(Fault::Fatal(code)),
+        }
+    }
+
+    /// After a fatal device error, nothing is handed out until the pool is drained.
+    pub fn poison(&self, code: u32) {
+        self.poison.store(code, Ordering::Relaxed);
+    }
+
+    /// Frees every block and gives back all that no lease holds: the context is gone.
+    pub fn drain(&self) {
+        for index in 0..=LARGE {
+            self.on_shelf(index, |shelf| {
+                for (key, start) in shelf.blocks() {
+                    self.free(shelf, key, start);
+                }
+            });
+        }
+        self.retry_quarantine();
+        self.shed(Tick::MAX, Bytes::MAX);
+        self.poison(0);
+    }
+
+    /// Calls `change` with every mapped range, while none is added or removed.
+    pub fn with_ranges<T>(&self, change: impl FnOnce(&[(Address, Bytes)]) -> T) -> T {
+        let _mapping = self.mapping.lock();
+        let mut ranges = Vec::new();
+        for index in 0..=LARGE {
+            self.on_shelf(index, |shelf| {
+                let segments = shelf.segments().into_iter();
+                ranges.extend(segments.map(|segment| (segment.start, segment.mapped())));
+            });
+        }
+        change(&ranges)
+    }
+
+    #[inline(always)]
+    fn on_shelf<T>(&self, index: usize, visit: impl FnOnce(&mut dyn Shelf) -> T) -> T {
+        let (mut small, mut large);
+        visit(match self.small.get(index) {
+            Some(slabs) => {
+                small = slabs.0.lock();
+                &mut *small
+            }
+            None => {
+                large = self.large.0.lock();
+                &mut *large
+            }
+        })
+    }
+
+    /// The figures change under the shelf's lock, before another thread can get the same address.
+    #[inline]
+    fn free(&self, shelf: &mut dyn Shelf, key: u32, start: Address) {
+        if let Some(size) = shelf.tenure(key).free() {
+            self.account.freed(self.kind, start.0, size);
+            self.vacate_if_over(shelf, key);
+        }
+    }
+
+    #[inline]
+    fn vacate_if_over(&self, shelf: &mut dyn Shelf, key: u32) {
+        if shelf.tenure(key).is_over() {
+            self.idle_changed(shelf.vacate(key, self.now()).0 as i64);
+        }
+    }
+
+    #[inline]
+    fn idle_changed(&self, delta: i64) {
+        if delta != 0 {
+            self.account.idle_changed(self.kind, delta);
+        }
+    }
+
+    #[inline]
+    fn slack_budget(&self) -> Bytes {
+        let limit = self.account.limit_of(self.kind).unwrap_or(Bytes::MAX);
+        Bytes(limit.min(self.capacity).0 / SLACK_PARTS)
+    }
+
+    #[inline]
+    fn now(&self) -> Tick {
+        self.clock.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,37 @@
+//! What the stores of small and of large blocks have in common.
+
+use super::block::Tenure;
+use super::segment::{Segment, Teardown};
+use crate::units::{Address, Bytes};
+
+/// The pool's clock: how many times the keeper has ticked.
+pub(super) type Tick = u32;
+
+/// A block just taken from a shelf.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Taken {
+    pub start: Address,
+    /// How much idle memory is idle no longer.
+    pub woken: Bytes,
+}
+
+/// A store of segments and the blocks in them. It makes no driver call.
+pub(super) trait Shelf {
+    /// The last block of a segment to start at or before `address`: its key and its start.
+    fn find(&self, segment: u32, address: Address) -> Option<(u32, Address)>;
+
+    fn tenure(&mut self, key: u32) -> &mut Tenure;
+
+    /// Makes a block's memory reusable, and says how much has become idle.
+    fn vacate(&mut self, key: u32, now: Tick) -> Bytes;
+
+    /// Detaches memory that has been idle since `cutoff` or before, until `wanted` is reached.
+    fn shed(&mut self, cutoff: Tick, wanted: Bytes) -> Vec<Teardown>;
+
+    fn segment(&self, segment: u32) -> &Segment;
+
+    fn segments(&self) -> Vec<&Segment>;
+
+    /// The key and the start of every block that is not idle.
+    fn blocks(&self) -> Vec<(u32, Address)>;
+}

@@ -1,0 +1,100 @@
+//! The charge for a pool that the driver keeps, and that grows and shrinks without asking us.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::gpu::Kind;
+use crate::lock::Lock;
+use crate::quota::{Account, Reservation};
+use crate::units::Bytes;
+
+pub struct Stock {
+    pub account: &'static Account,
+    pub kind: Kind,
+    /// The unit in which the driver reserves, a power of two.
+    pub chunk: Bytes,
+    charged: AtomicU64,
+    drawn: AtomicU64,
+    /// The most that was drawn since [`Stock::take_peak`].
+    peak: AtomicU64,
+    settling: Lock<()>,
+}
+
+impl Stock {
+    pub fn new(account: &'static Account, kind: Kind, chunk: Bytes) -> Stock {
+        let [charged, drawn, peak] = [0; 3].map(AtomicU64::new);
+        Stock { account, kind, chunk, charged, drawn, peak, settling: Lock::default() }
+    }
+
+    #[inline]
+    pub fn charged(&self) -> Bytes {
+        Bytes(self.charged.load(Relaxed))
+    }
+
+    /// What is charged in whole chunks beyond the allocations.
+    pub fn idle(&self) -> Bytes {
+        self.charged() - Bytes(self.drawn.load(Relaxed)).round_up(self.chunk)
+    }
+
+    /// The least by which the driver must grow the pool to serve `size` more bytes.
+    #[inline]
+    pub fn shortfall(&self, size: Bytes) -> Bytes {
+        let needed = Bytes(self.drawn.load(Relaxed)) + size;
+        if needed <= self.charged() {
+            Bytes::ZERO
+        } else {
+            (needed - self.charged()).round_up(self.chunk)
+        }
+    }
+
+    /// Makes the charge what `reserved` says now, and gives the growth that `paid` did not cover.
+    pub fn settle(
+        &self,
+        paid: Option<(Reservation<'_>, Bytes)>,
+        reserved: impl FnOnce() -> Option<Bytes>,
+    ) -> Bytes {
+        let _settling = self.settling.lock();
+        let before = self.charged();
+        let now = reserved().unwrap_or(before);
+        let covered = before + paid.as_ref().map_or(Bytes::ZERO, |&(_, size)| size);
+        if now > covered {
+            self.account.force(self.kind, now - covered);
+        }
+        if let Some((reservation, _)) = paid {
+            reservation.keep();
+        }
+        if now < covered {
+            self.account.release(self.kind, covered - now);
+        }
+        self.charged.store(now.0, Relaxed);
+        self.account.idle_changed(self.kind, now.0 as i64 - before.0 as i64);
+        now - covered
+    }
+
+    /// The most that was drawn at once since the last call.
+    pub fn take_peak(&self) -> Bytes {
+        Bytes(self.peak.swap(self.drawn.load(Relaxed), Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn draw(&self, size: Bytes) {
+        let before = self.drawn.fetch_add(size.0, Relaxed);
+        if before + size.0 > self.peak.load(Relaxed) {
+            self.peak.fetch_max(before + size.0, Relaxed);
+        }
+        self.drawn_changed(before, before + size.0);
+    }
+
+    #[inline]
+    pub(super) fn restore(&self, size: Bytes) {
+        let before = self.drawn.fetch_sub(size.0, Relaxed);
+        self.drawn_changed(before, before - size.0);
+    }
+
+    #[inline]
+    fn drawn_changed(&self, before: u64, now: u64) {
+        let chunks = |drawn: u64| ((drawn + self.chunk.0 - 1) & !(self.chunk.0 - 1)) as i64;
+        if chunks(before) != chunks(now) {
+            self.account.idle_changed(self.kind, chunks(before) - chunks(now));
+        }
+    }
+}
