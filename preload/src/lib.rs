@@ -1,1 +1,3 @@
 //! `libvramkeeper.so`: symbol lookup, and the hooks of each driver.
+
+mod lookup;

@@ -26,7 +26,8 @@ pub fn cuda_folder() -> PathBuf {
 
 /// A program such as `prometheus` or `chromium`, from the tools folder or else from `PATH`.
 pub fn tool(name: &str) -> PathBuf {
-    let ours = ["debian/usr/bin", "conda/bin", "python/bin"].map(|folder| tools_folder().join(folder));
+    let ours =
+        ["debian/usr/bin", "conda/bin", "python/bin"].map(|folder| tools_folder().join(folder));
     let path = env::var_os("PATH").unwrap_or_default();
     ours.into_iter()
         .chain(env::split_paths(&path))
