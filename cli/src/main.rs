@@ -2,6 +2,7 @@
 
 mod client;
 mod doctor;
+mod leaks;
 mod library;
 mod manual;
 mod payload;
@@ -33,6 +34,8 @@ enum Command {
     Top(top::Args),
     /// Serve Prometheus metrics and a status page
     Serve(serve::Args),
+    /// Show who holds or leaked GPU memory, in a process or a saved report
+    Leaks(leaks::Args),
     /// Check this machine and say what to fix
     Doctor(doctor::Args),
     /// Print the path of libvramkeeper.so, for use in LD_PRELOAD
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Command::Ps(args) => ps::run(args),
         Command::Top(args) => top::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Leaks(args) => leaks::run(args),
         Command::Library(args) => library::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),

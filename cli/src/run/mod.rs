@@ -36,6 +36,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut command = command(&args.options, &args.program[0])?;
     command.args(&args.program[1..]);
     reach::warn(&args.program[0]);
+    if let Some(status) = crate::leaks::supervisor::supervise(&mut command)? {
+        return Ok(status);
+    }
     // The program takes our place, so its pid, stdio, signals and exit status are its own.
     let error = command.exec();
     Ok(not_started(&args.program[0], &error))

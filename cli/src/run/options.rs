@@ -41,6 +41,9 @@ pub struct Options {
     /// Exit status if the report finds a leak
     #[arg(long, value_name = "N")]
     pub error_exitcode: Option<u8>,
+    /// Do not count sites that match a pattern in this file as leaks
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Option<PathBuf>,
     /// Use the simulated drivers instead of a GPU
     #[arg(long)]
     pub simulate: bool,
@@ -57,6 +60,7 @@ impl Options {
         let text = |value: &Option<String>| value.clone().map(OsString::from);
         // The program may change folder before it writes the report.
         let report = self.report.as_ref().map(std::path::absolute).transpose()?;
+        let suppressions = self.suppressions.as_ref().map(std::path::absolute).transpose()?;
         let all = [
             ("VRAMKEEPER_QUOTA", text(&self.quota)),
             ("VRAMKEEPER_GROUP", text(&self.group)),
@@ -68,6 +72,7 @@ impl Options {
             ("VRAMKEEPER_FILL", text(&self.fill)),
             ("VRAMKEEPER_LEAKS", self.leaks.then(|| "1".into())),
             ("VRAMKEEPER_REPORT", report.map(OsString::from)),
+            ("VRAMKEEPER_SUPPRESSIONS", suppressions.map(OsString::from)),
             ("VRAMKEEPER_ERROR_EXITCODE", self.error_exitcode.map(|code| code.to_string().into())),
         ];
         Ok(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())

@@ -3,6 +3,7 @@
 
 mod frame;
 mod json;
+pub mod phrases;
 mod suppressions;
 pub mod text;
 mod verdict;

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{BadFree, Fault, Frame, Process, Site, State, Verdict, own_frame, total};
-use crate::gpu::Kind;
+use super::phrases::{amount, counted, exact, fate, fault, growth, holding, in_cache, span};
+use super::{BadFree, Frame, Process, Site, Verdict, own_frame, total};
 use crate::log::printable;
 use crate::units::Bytes;
 
@@ -34,9 +34,7 @@ pub fn report(process: &Process, detail: Detail) -> String {
 
     page.section("Growing", &growing, SITES);
     page.section("Leaked (never freed)", &with(&|site| site.verdict == Verdict::Leak), SITES);
-    process.bad_frees.iter().take(page.most(SITES)).for_each(|bad| page.bad_free(bad));
-    page.more(process.bad_frees.len(), SITES);
-    page.refusal();
+    page.text += &events(process, detail);
     page.section("Held", &with(&|site| held(site) && !grows(site)), SITES);
     let mut apart = BTreeMap::<String, Vec<&Site>>::new();
     for site in with(&|_| true) {
@@ -54,6 +52,15 @@ pub fn report(process: &Process, detail: Detail) -> String {
         page.line("It holds no GPU memory.");
     }
     page.finish()
+}
+
+/// The part on bad frees and the refusal.
+pub fn events(process: &Process, detail: Detail) -> String {
+    let mut page = Page::new(process, detail);
+    process.bad_frees.iter().take(page.most(SITES)).for_each(|bad| page.bad_free(bad));
+    page.more(process.bad_frees.len(), SITES);
+    page.refusal();
+    page.text
 }
 
 /// What is worth saying at once while a process runs on, of the events since `seen`.
@@ -151,15 +158,8 @@ impl Page<'_> {
     }
 
     fn site(&mut self, site: &Site) {
-        let on_gpu = self.several_gpus && site.kind != Kind::Pinned;
-        let place = if on_gpu { format!(" on {}", site.gpu) } else { String::new() };
-        let lost = if site.context_destroyed { " when its context was destroyed" } else { "" };
-        let (amount, kind) = (amount(site.bytes, site.count), site.kind.name().replace('_', "-"));
         self.line("");
-        self.line(&format!(
-            "  {amount} of {kind} memory{place}, oldest {}{lost}",
-            span(site.age_ms)
-        ));
+        self.line(&format!("  {}", holding(site, self.several_gpus)));
         if site.growth_bytes_per_second > 0 {
             self.line(&format!("  {}", growth(site)));
         }
@@ -215,71 +215,11 @@ impl Page<'_> {
             self.process.sites.iter().filter(|site| site.bytes_at_refusal > 0).collect();
         holders.sort_by_key(|site| Reverse(site.bytes_at_refusal));
         for site in holders.iter().take(self.most(LESSER_SITES)) {
-            let cache = match &site.verdict {
-                Verdict::Cached(framework) => format!(" in {framework}'s cache"),
-                _ => String::new(),
-            };
+            let cache = in_cache(site);
             let (held, kind) = (exact(site.bytes_at_refusal), site.kind.name().replace('_', "-"));
             self.line(&format!("  {held} of {kind} memory was then held{cache} by"));
             self.stack(&site.frames, 0);
         }
         self.more(holders.len(), LESSER_SITES);
-    }
-}
-
-pub fn fate(process: &Process) -> String {
-    let (time, peak) = (span(process.elapsed_ms), Bytes(process.peak_bytes));
-    match process.state {
-        State::Running => format!("has run for {time}, peak {peak}"),
-        State::Exited => format!("exited after {time}, peak {peak}"),
-        State::Ended => format!("ended after {time} without its exit handlers, peak {peak}"),
-    }
-}
-
-pub fn fault(bad: &BadFree) -> String {
-    let address = bad.address;
-    match bad.fault {
-        Fault::Double => format!("Double free of {address:#x}"),
-        Fault::Interior => format!("Invalid free of {address:#x}, which is inside a block"),
-        Fault::AfterContext => format!("Invalid free of {address:#x}, whose context was destroyed"),
-        Fault::Unknown if bad.allocated_at.is_empty() => {
-            format!("Invalid free of {address:#x}, which is no block")
-        }
-        Fault::Unknown => {
-            format!("Invalid free of {address:#x}, which needs another call to free it")
-        }
-    }
-}
-
-pub fn growth(site: &Site) -> String {
-    let cache = match &site.verdict {
-        Verdict::Cached(framework) => format!(" in {framework}'s cache"),
-        _ => String::new(),
-    };
-    let left = site.seconds_to_quota.map(|left| span(left.saturating_mul(1000)));
-    let left = left.map_or(String::new(), |left| format!(", {left} left until the quota"));
-    format!("growing by {}/s{cache}{left}", Bytes(site.growth_bytes_per_second))
-}
-
-fn exact(bytes: u64) -> String {
-    if bytes < 1024 { counted(bytes, "byte") } else { format!("{} ({bytes} bytes)", Bytes(bytes)) }
-}
-
-fn amount(bytes: u64, blocks: u64) -> String {
-    format!("{} in {}", exact(bytes), counted(blocks, "block"))
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-pub fn span(ms: u64) -> String {
-    let (seconds, minutes, hours) = (ms / 1000, ms / 60_000, ms / 3_600_000);
-    match seconds {
-        0 => format!("{ms} ms"),
-        1..60 => format!("{seconds}.{} s", ms % 1000 / 100),
-        60..3600 => format!("{minutes} min {} s", seconds % 60),
-        3600..172_800 => format!("{hours} h {} min", minutes % 60),
-        _ => format!("{} days", hours / 24),
     }
 }

@@ -1,0 +1,52 @@
+//! A process outside the job's group, which saves the report if `kill -9` hits the supervisor.
+
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use vramkeeper_core::leaks::report::{State, Suppressions, to_json};
+use vramkeeper_core::leaks::store::{Run, SitesFolder};
+
+use crate::leaks::{save, source};
+
+/// How long a killed program may take to let go of its memory.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Dropping it ends the process.
+pub struct Understudy(Child);
+
+impl Understudy {
+    pub fn start(run: Run, report: &Path, suppressions: Option<&Path>) -> Option<Understudy> {
+        let mut command = Command::new(std::env::current_exe().ok()?);
+        command.args(["leaks", &run.to_string(), "--as-understudy", "--output"]).arg(report);
+        command.args(
+            suppressions.iter().flat_map(|path| ["--suppressions".as_ref(), path.as_os_str()]),
+        );
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.process_group(0).spawn().ok().map(Understudy)
+    }
+}
+
+impl Drop for Understudy {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+pub fn run(run: &str, report: &Path, suppressions: &Suppressions) -> Result<ExitCode> {
+    let run = Run::parse(run).context("that is not the name of a run")?;
+    // Only the supervisor's death closes the pipe.
+    io::stdin().read_to_end(&mut Vec::new())?;
+    let (folder, deadline) = (SitesFolder::mine()?, Instant::now() + PATIENCE);
+    let runs =
+        || source::of_run(&folder, run).iter().any(|process| process.state == State::Running);
+    while runs() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    save(report, to_json(&super::conclude(&folder, run, suppressions)).as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
