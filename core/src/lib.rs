@@ -12,7 +12,13 @@ pub mod units;
 
 pub mod lazy;
 
+pub mod lock;
+
 pub mod log;
+
+pub mod policy;
+
+pub mod process;
 
 pub mod quota;
 

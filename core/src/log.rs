@@ -41,11 +41,16 @@ pub fn write(words: fmt::Arguments<'_>) {
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
 }
 
-/// `text` with its control characters spelt out, so that it cannot drive a terminal.
+/// `text` with its control characters spelt out, so that it cannot drive a terminal or reorder a line.
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() { out.extend(letter.escape_default()) } else { out.push(letter) }
+        let reorders = matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if letter.is_control() || reorders {
+            out.extend(letter.escape_default())
+        } else {
+            out.push(letter)
+        }
     }
     out
 }

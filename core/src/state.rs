@@ -30,7 +30,7 @@ pub fn random() -> u64 {
     let mut number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
         ^ (u64::from(std::process::id()) << 40);
     // SAFETY: the buffer is the eight bytes of `number`, which keeps its value on failure.
-    unsafe { libc::getrandom((&raw mut number).cast(), 8, libc::GRND_NONBLOCK) };
+    unsafe { libc::syscall(libc::SYS_getrandom, &raw mut number, 8usize, libc::GRND_NONBLOCK) };
     number
 }
 
@@ -196,6 +196,10 @@ pub fn check_size(size: usize) -> io::Result<()> {
 /// Takes the write lock, which the kernel drops with the last descriptor or mapping of `file`.
 pub fn lock(file: &File) -> io::Result<()> {
     lock_command(file, libc::F_OFD_SETLK, libc::F_WRLCK).map(drop)
+}
+
+pub fn unlock(file: &File) {
+    let _ = lock_command(file, libc::F_OFD_SETLK, libc::F_UNLCK);
 }
 
 /// Whether somebody holds the write lock. Read locks, which any user can take, do not count.

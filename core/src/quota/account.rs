@@ -1,11 +1,28 @@
 //! One process's charge on one card.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use super::admission::{self, Outcome, Own, Stake};
+use super::home::Home;
+use super::neighbours::{Neighbour, Search};
+use super::terms::{self, Terms};
 use crate::gpu::{Gpu, Kind};
+use crate::lock::Lock;
+use crate::record::counters::KINDS;
 use crate::record::layout::Page;
-use crate::record::{Record, writer};
+use crate::record::{Record, Share};
+use crate::settings::{Quota, Settings};
 use crate::units::Bytes;
+use crate::{log, state};
+
+/// No card has this much. Refusing it outright keeps every sum far from overflow.
+const ABSURD: Bytes = Bytes(1 << 52);
+/// How often to try against racers. The pauses between add up to some tens of milliseconds, after
+/// which only another user's stopped process can still be in the way.
+const ATTEMPTS: u32 = 24;
 
 /// A holder of idle memory. It is called with no lock of the account held.
 pub trait Tenant: Sync {
@@ -15,145 +32,310 @@ pub trait Tenant: Sync {
     fn tick(&self);
 }
 
-/// The limits leave no room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal;
-
 /// A charge that rolls back when dropped.
 #[must_use]
 pub struct Reservation<'a> {
     account: &'a Account,
     kind: Kind,
     size: Bytes,
+    kept: bool,
 }
 
 impl Reservation<'_> {
     pub fn keep(mut self) {
-        self.size = Bytes::ZERO;
+        self.kept = true;
+        super::relief::end_wait();
     }
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.account.release(self.kind, self.size);
-        self.account.books().open -= 1;
+        let mut books = self.account.books.lock();
+        books.open -= 1;
+        if self.kind != Kind::Pinned {
+            books.reserved -= self.size;
+        }
+        let charged = self.account.charged(self.kind);
+        let charged = if self.kept { charged } else { charged - self.size };
+        self.account.record_charge(&mut books, self.kind, charged);
     }
 }
 
+/// Which limit is in the way, and by how much.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shortfall {
+    pub bound: Bound,
+    pub limit: Bytes,
+    pub own: Bytes,
+    pub others: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Bound {
+    Process,
+    Pinned,
+    /// An index into the terms' shared limits.
+    Shared(usize),
+    /// There is no limit, but no card is that large.
+    Reason,
+}
+
+/// Page-locked memory has one limit for the process, whichever card it was asked through.
 #[derive(Default)]
-struct Books {
+pub(super) struct Pinned {
+    pub limit: Option<Bytes>,
+    pub held: AtomicU64,
+    admitting: Lock<()>,
+    pub tenants: Lock<Vec<&'static dyn Tenant>>,
+}
+
+/// The truth, of which the record is a copy: damage to the file changes no decision of ours.
+#[derive(Default)]
+pub(super) struct Books {
+    /// The charge on the card, of which `reserved` may yet roll back.
+    pub held: Bytes,
+    pub reserved: Bytes,
     open: u32,
     changes: u64,
-    tenants: Vec<&'static dyn Tenant>,
+    pub process_limit: Option<Bytes>,
+    pub shares: Vec<Share>,
+    /// What the others held under each share when last read, for when they cannot be read.
+    last_seen: Vec<Bytes>,
+    /// How many threads are asking the neighbours for memory.
+    pub pleas: u32,
 }
 
 pub struct Account {
     gpu: Gpu,
-    page: Box<Page>,
+    pub(super) terms: Terms,
+    pub(super) home: Home,
+    pub(super) books: Lock<Books>,
+    pub(super) tenants: Lock<Vec<&'static dyn Tenant>>,
+    pub(super) pinned: Arc<Pinned>,
+    /// The smallest limit in the books, or `u64::MAX`.
+    pub(super) limit: AtomicU64,
+    charged: [AtomicU64; KINDS],
+    pub(super) wait: Duration,
     pub(super) traced: bool,
-    books: Mutex<Books>,
 }
 
 impl Account {
-    pub(super) fn new(gpu: Gpu, process_limit: Option<Bytes>) -> &'static Account {
-        let page = writer::page_of(&Record { process_limit, ..Record::new(gpu.clone()) });
-        Box::leak(Box::new(Account {
-            traced: gpu != Gpu::default() && crate::settings::get().leaks,
-            gpu,
-            page,
-            books: Mutex::default(),
-        }))
+    /// An account that nobody else can see yet. `sibling` is one of this process's on another card.
+    pub(super) fn new(
+        gpu: &Gpu,
+        index: Option<u32>,
+        settings: &Settings,
+        sibling: Option<&Account>,
+    ) -> Account {
+        let pinned = sibling.map(|sibling| sibling.pinned.clone()).unwrap_or_else(|| {
+            Arc::new(Pinned { limit: terms::pinned_limit(settings), ..Pinned::default() })
+        });
+        let terms = Terms::on(gpu, index, settings);
+        let home = Home::new(gpu, &terms, pinned.limit, settings);
+        if let Some(sibling) = sibling {
+            home.page().head.process_request.follow(sibling.page().head.process_request.get());
+        }
+        Account {
+            wait: settings.wait,
+            traced: settings.leaks,
+            ..Account::assemble(gpu.clone(), terms, home, pinned)
+        }
     }
 
     /// An account with no file, thread or output.
     pub fn detached(limit: Option<Bytes>) -> &'static Account {
-        Account::new(Gpu::default(), limit)
+        let terms =
+            Terms { quota: limit.map_or(Quota::Unlimited, Quota::Size), ..Terms::default() };
+        let home = Home::detached(&Record::new(Gpu::default()));
+        let account = Account::assemble(Gpu::default(), terms, home, Arc::default());
+        account.apply_limits();
+        Box::leak(Box::new(account))
+    }
+
+    fn assemble(gpu: Gpu, terms: Terms, home: Home, pinned: Arc<Pinned>) -> Account {
+        let last_seen = vec![Bytes::ZERO; terms.shared.len()];
+        Account {
+            gpu,
+            terms,
+            home,
+            books: Lock::new(Books { last_seen, ..Books::default() }),
+            tenants: Lock::default(),
+            pinned,
+            limit: AtomicU64::new(0),
+            charged: Default::default(),
+            wait: Duration::ZERO,
+            traced: false,
+        }
     }
 
     pub fn gpu(&self) -> &Gpu {
         &self.gpu
     }
 
-    pub fn reserve(&self, kind: Kind, size: Bytes) -> Result<Reservation<'_>, Refusal> {
-        loop {
-            if let Some(reservation) = self.try_reserve(kind, size) {
-                return Ok(reservation);
-            }
-            if !self.relieve(kind, size.max(Bytes(1))) {
-                self.page.tallies.denials[kind as usize].add(1);
-                return Err(Refusal);
-            }
-        }
+    /// Registers a holder of idle memory.
+    pub fn tend(&self, tenant: &'static dyn Tenant) {
+        self.tenants.lock().push(tenant);
+        self.pinned.tenants.lock().push(tenant);
     }
 
+    /// Charges `size` only if there is room now, and is silent if not.
     pub fn try_reserve(&self, kind: Kind, size: Bytes) -> Option<Reservation<'_>> {
-        let mut books = self.books();
-        if kind != Kind::Pinned && self.limit().is_some_and(|limit| self.total() + size > limit) {
-            return None;
-        }
-        self.page.gauges.charged[kind as usize].add(size.0);
-        books.open += 1;
-        Some(Reservation { account: self, kind, size })
+        self.admit(kind, size).ok()
     }
 
+    /// Charges what the driver has already taken, even past the limit.
     pub fn force(&self, kind: Kind, size: Bytes) {
-        self.books().changes += 1;
-        self.page.gauges.charged[kind as usize].add(size.0);
+        let mut books = self.books.lock();
+        self.record_charge(&mut books, kind, self.charged(kind) + size.min(ABSURD));
     }
 
     pub fn release(&self, kind: Kind, size: Bytes) {
-        self.books().changes += 1;
-        self.page.gauges.charged[kind as usize].add(size.0.wrapping_neg());
+        let mut books = self.books.lock();
+        self.record_charge(&mut books, kind, self.charged(kind) - size);
     }
 
     pub fn charged(&self, kind: Kind) -> Bytes {
-        Bytes(self.page.gauges.charged[kind as usize].get())
+        Bytes(self.charged[kind as usize].load(Relaxed))
     }
 
+    /// `None` while a reservation is open; else a number that changes whenever a charge does.
     pub fn settled(&self) -> Option<u64> {
-        let books = self.books();
+        let books = self.books.lock();
         (books.open == 0).then_some(books.changes)
     }
 
+    /// The smallest limit in force on the card.
     #[inline]
     pub fn limit(&self) -> Option<Bytes> {
-        self.page.head.process_limit.limit()
+        Some(Bytes(self.limit.load(Relaxed))).filter(|limit| *limit != Bytes::MAX)
     }
 
     pub fn limit_of(&self, kind: Kind) -> Option<Bytes> {
-        self.limit().filter(|_| kind != Kind::Pinned)
+        if kind == Kind::Pinned { self.pinned.limit } else { self.limit() }
     }
 
-    pub fn room(&self, kind: Kind) -> Option<Bytes> {
-        Some(self.limit_of(kind)? - (self.total() - self.snapshot().idle()))
+    pub(super) fn admit(&self, kind: Kind, size: Bytes) -> Result<Reservation<'_>, Shortfall> {
+        if kind == Kind::Pinned {
+            return self.admit_pinned(size);
+        }
+        self.take_up_requests();
+        // A member that has just joined may have brought the group its first limit.
+        if self.terms.group_quota.is_some() && self.books.lock().shares[0].limit.is_none() {
+            self.apply_limits();
+        }
+        let mut attempts = 0;
+        loop {
+            let mut books = self.books.lock();
+            let own = books.held;
+            if let Some(limit) = books.process_limit.filter(|limit| own + size > *limit) {
+                return Err(Shortfall { bound: Bound::Process, limit, own, others: Bytes::ZERO });
+            }
+            attempts += 1;
+            let (index, others) = match self.claim(&mut books, size) {
+                Outcome::Admitted if size > ABSURD => {
+                    self.page().head.stake.publish(Stake::holding(own));
+                    return Err(Shortfall {
+                        bound: Bound::Reason,
+                        limit: ABSURD,
+                        own,
+                        others: Bytes::ZERO,
+                    });
+                }
+                Outcome::Admitted => {
+                    books.reserved += size;
+                    return Ok(self.open_reservation(&mut books, kind, size));
+                }
+                Outcome::Contested { .. } if attempts < ATTEMPTS => {
+                    drop(books);
+                    let longest = (50 << attempts).min(4000);
+                    std::thread::sleep(Duration::from_micros(state::random() % longest));
+                    continue;
+                }
+                Outcome::Full { limit, others } | Outcome::Contested { limit, others } => {
+                    (limit, others)
+                }
+            };
+            let limit = books.shares[index].limit.unwrap_or(Bytes::MAX);
+            return Err(Shortfall { bound: Bound::Shared(index), limit, own, others });
+        }
     }
 
-    pub fn view(&self, free: Bytes, total: Bytes) -> (Bytes, Bytes) {
-        let idle = self.snapshot().idle();
-        let total = self.limit().map_or(total, |limit| limit.min(total));
-        ((free + idle).min(total - (self.total() - idle)), total)
+    fn claim(&self, books: &mut Books, size: Bytes) -> Outcome {
+        let limits: Vec<Option<Bytes>> = books.shares.iter().map(|share| share.limit).collect();
+        if limits.iter().all(Option::is_none) {
+            return Outcome::Admitted;
+        }
+        let wanted = books.held + size;
+        // Other users cannot revoke our claim, so make none that is bound to fail.
+        let earlier = self.terms.crosses_users().then(|| self.neighbours(false).ok()).flatten();
+        if let Some(full) = earlier.and_then(|rivals| admission::full(wanted, &limits, &rivals)) {
+            return full;
+        }
+        let mut unreadable = false;
+        let outcome =
+            admission::attempt(&self.page().head.stake, books.held, size, &limits, || {
+                let rivals = self
+                    .neighbours(false)
+                    .inspect_err(|error| log!("cannot read the group: {error}"));
+                unreadable = rivals.is_err();
+                for (index, seen) in books.last_seen.iter_mut().enumerate() {
+                    *seen = rivals
+                        .as_ref()
+                        .map_or(*seen, |rivals| admission::held_under(index, rivals));
+                }
+                rivals.unwrap_or_default()
+            });
+        let overfull = |index: &usize| {
+            limits[*index].is_some_and(|limit| books.last_seen[*index] + wanted > limit)
+        };
+        match (0..limits.len()).find(overfull) {
+            Some(limit) if unreadable => {
+                self.page().head.stake.publish(Stake::holding(books.held));
+                Outcome::Full { limit, others: books.last_seen[limit] }
+            }
+            _ => outcome,
+        }
     }
 
-    pub fn relieve(&self, kind: Kind, wanted: Bytes) -> bool {
-        let tenants = self.books().tenants.clone();
-        tenants.iter().any(|tenant| tenant.give_back(kind == Kind::Pinned, wanted) > Bytes::ZERO)
+    fn admit_pinned(&self, size: Bytes) -> Result<Reservation<'_>, Shortfall> {
+        let (bound, limit) =
+            self.pinned.limit.map_or((Bound::Reason, ABSURD), |limit| (Bound::Pinned, limit));
+        let _admitting = self.pinned.admitting.lock();
+        let own = Bytes(self.pinned.held.load(Relaxed));
+        if own + size > limit {
+            return Err(Shortfall { bound, limit, own, others: Bytes::ZERO });
+        }
+        Ok(self.open_reservation(&mut self.books.lock(), Kind::Pinned, size))
     }
 
-    pub fn tend(&self, tenant: &'static dyn Tenant) {
-        self.books().tenants.push(tenant);
+    fn open_reservation(&self, books: &mut Books, kind: Kind, size: Bytes) -> Reservation<'_> {
+        books.open += 1;
+        self.record_charge(books, kind, self.charged(kind) + size);
+        Reservation { account: self, kind, size, kept: false }
     }
 
-    fn total(&self) -> Bytes {
-        Kind::ALL.map(|kind| self.charged(kind)).into_iter().sum::<Bytes>()
-            - self.charged(Kind::Pinned)
+    fn record_charge(&self, books: &mut Books, kind: Kind, charged: Bytes) {
+        let before = self.charged[kind as usize].swap(charged.0, Relaxed);
+        books.changes += u64::from(before != charged.0);
+        let page = self.page();
+        page.gauges.charged[kind as usize].set(charged.0);
+        if kind == Kind::Pinned {
+            self.pinned.held.fetch_add(charged.0.wrapping_sub(before), Relaxed);
+        } else {
+            books.held = books.held + charged - Bytes(before);
+            page.head.stake.publish(Stake::holding(books.held));
+            page.gauges.peak.0.fetch_max((books.held - books.reserved).0, Relaxed);
+        }
+    }
+
+    /// Those who share a limit with us and, if `all_of_mine`, this user's others on the card.
+    pub(super) fn neighbours(&self, all_of_mine: bool) -> std::io::Result<Vec<Neighbour>> {
+        let Home { root: Some(root), card, name, .. } = &self.home else { return Ok(Vec::new()) };
+        Search { root, card, except: name, shared: &self.terms.shared }.run(all_of_mine)
     }
 
     #[inline]
     pub(super) fn page(&self) -> &Page {
-        &self.page
-    }
-
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.home.page()
     }
 }

@@ -33,14 +33,20 @@ pub fn fold(root: &Path) -> usize {
 
 /// Looks at up to `most` of a folder's records. It fails at once if another process is folding.
 pub(crate) fn fold_folder(folder: &Folder, most: usize) -> io::Result<usize> {
-    let mut names = folder.names(|name| name.ends_with(SUFFIX) || name.ends_with(DRAFT))?;
+    let names = folder.names(|name| name.ends_with(SUFFIX) || name.ends_with(DRAFT))?;
     if names.is_empty() {
         return Ok(0);
     }
     // Only its owner can open this file, so no other user can hold the lock.
     let lock = folder.open(LOCK, true).map(|(file, _)| file).or_else(|_| folder.create(LOCK))?;
     state::lock(&lock)?;
+    let folded = fold_names(folder, names, most);
+    // A child forked meanwhile shares the descriptor, so closing ours is not enough.
+    state::unlock(&lock);
+    folded
+}
 
+fn fold_names(folder: &Folder, mut names: Vec<String>, most: usize) -> io::Result<usize> {
     let start = state::random() as usize % names.len();
     names.rotate_left(start);
 

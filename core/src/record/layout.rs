@@ -1,8 +1,11 @@
 //! A record's bytes. Every field is an atomic word, so any content is a valid value.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::counters::{BUCKETS, KINDS};
+use crate::gpu::Kind;
+use crate::settings::Quota;
 use crate::thread::LANES;
 use crate::units::Bytes;
 
@@ -13,6 +16,9 @@ pub const VERSION: u64 = 1;
 pub const SIZE: usize = size_of::<Page>();
 /// The most shared limits that one process can be under.
 pub const SHARES: usize = 8;
+
+/// Marks a stored quota as a part of the card.
+const PART: u64 = 1 << 62;
 
 const _: () = assert!(SIZE == 12 << 10 && std::mem::offset_of!(Page, lanes) == 4 << 10);
 
@@ -37,6 +43,22 @@ impl Word {
     #[inline]
     pub fn limit(&self) -> Option<Bytes> {
         Some(Bytes(self.get())).filter(|limit| *limit != Bytes::MAX)
+    }
+
+    pub fn quota(&self) -> Quota {
+        match self.get() {
+            u64::MAX => Quota::Unlimited,
+            word if word & PART != 0 => Quota::Part(word as u32),
+            size => Quota::Size(Bytes(size)),
+        }
+    }
+
+    pub fn set_quota(&self, quota: Quota) {
+        self.set(match quota {
+            Quota::Unlimited => u64::MAX,
+            Quota::Part(part) => PART | u64::from(part),
+            Quota::Size(size) => size.0.min(PART - 1),
+        });
     }
 
     pub fn set_limit(&self, limit: Option<Bytes>) {
@@ -99,9 +121,11 @@ pub struct Head {
     pub process_request: Request,
     pub group_request: Request,
     pub shares: [ShareSlot; SHARES],
-    /// The limit that this member asks for its group; the smallest of them is in force.
-    pub group_limit: Word,
-    spare: [Word; 7],
+    /// The quota that this member was started with for its group; the smallest is in force.
+    pub group_quota: Word,
+    /// When the keeper last ran, in seconds since 1970.
+    pub heartbeat: Word,
+    spare: [Word; 6],
 }
 
 /// A new quota from `vramkeeper set`.
@@ -112,6 +136,22 @@ pub struct Request {
     pub stamp: Word,
     /// The stamp of the last request that the process took up.
     pub applied: Word,
+}
+
+impl Request {
+    /// The stamp and the quota, if there has been a request.
+    pub fn get(&self) -> Option<(u64, Quota)> {
+        let stamp = self.stamp.0.load(Acquire);
+        (stamp != 0).then(|| (stamp, self.quota.quota()))
+    }
+
+    /// Takes up `other` if it is the later one.
+    pub fn follow(&self, other: Option<(u64, Quota)>) {
+        if let Some((stamp, quota)) = other.filter(|(stamp, _)| *stamp > self.stamp.get()) {
+            self.quota.set_quota(quota);
+            self.stamp.0.store(stamp, Release);
+        }
+    }
 }
 
 #[repr(C)]
@@ -230,6 +270,14 @@ impl Page {
 
     pub fn allocated(&self, kind: usize) -> Bytes {
         self.balance(kind, |lane| lane.allocated.get().wrapping_sub(lane.freed.get()))
+    }
+
+    /// The sum over the kinds that lie on the card.
+    pub fn on_card(&self, figure: impl Fn(&Page, usize) -> Bytes) -> Bytes {
+        (0..KINDS)
+            .filter(|kind| *kind != Kind::Pinned as usize)
+            .map(|kind| figure(self, kind))
+            .sum()
     }
 
     pub fn idle(&self, kind: usize) -> Bytes {

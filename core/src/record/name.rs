@@ -1,7 +1,8 @@
 //! A record's file name. It repeats the card and the shares, so that a process opens only the
 //! records that concern it: `<pid>-<id>.<card>[.<share>...].record`.
 
-use super::layout::checksum;
+use super::layout::{Page, checksum};
+use super::snapshot;
 use crate::gpu::Uuid;
 
 pub const SUFFIX: &str = ".record";
@@ -26,7 +27,14 @@ impl Tag {
     }
 }
 
-pub fn of(pid: u32, id: u64, card: Uuid, shares: impl Iterator<Item = u64>) -> String {
-    let shares: String = shares.map(|key| Tag::share(key).0).collect();
-    format!("{pid}-{id:016x}{}{shares}{SUFFIX}", Tag::card(card).0)
+pub fn of(page: &Page) -> String {
+    let card = Tag::card(Uuid(page.identity.gpu_uuid.bytes().try_into().unwrap_or_default()));
+    let shares: String =
+        snapshot::shares(&page.head).map(|share| Tag::share(share.key).0).collect();
+    format!("{}-{:016x}{}{shares}{SUFFIX}", page.head.pid.get(), page.identity.id.get(), card.0)
+}
+
+/// Whether two names are those of records of one process number.
+pub fn same_pid(one: &str, other: &str) -> bool {
+    other.ends_with(SUFFIX) && one.split('-').next() == other.split('-').next()
 }

@@ -7,10 +7,9 @@ use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::SeqCst;
 
 use super::counters::{Counters, KINDS};
-use super::layout::{MAGIC, Page, SHARES, SIZE, VERSION, Words};
+use super::layout::{MAGIC, Page, SHARES, SIZE, VERSION, Word, Words};
 use super::name;
 use super::snapshot::{Record, Share};
 use crate::state::{self, Folder};
@@ -37,6 +36,11 @@ impl Mapping {
             libc::madvise(at, SIZE, libc::MADV_DONTFORK);
             Ok(Mapping(NonNull::new_unchecked(at.cast())))
         }
+    }
+
+    /// The futex's address. Only the kernel reads it, so a file that shrinks cannot fault us.
+    pub fn doorbell(&self) -> *const u32 {
+        self.0.as_ptr().wrapping_byte_add(std::mem::offset_of!(Page, head.doorbell)).cast()
     }
 }
 
@@ -90,21 +94,29 @@ pub struct Published {
 impl Published {
     /// Publishes a record with the given figures in the calling user's subfolder.
     pub fn new(root: &Path, record: &Record) -> io::Result<Published> {
+        Published::of(root, &mut page_of(record))
+    }
+
+    pub(crate) fn of(root: &Path, content: &mut Page) -> io::Result<Published> {
         let folder = Folder::mine(root)?;
-        let keys = record.shares.iter().map(|share| share.key);
-        let name = name::of(record.pid, record.id, record.gpu.uuid, keys);
+        let name = name::of(content);
         let draft = format!("{name}{}", name::DRAFT);
-        Published::write(&folder, &draft, &name, record).inspect_err(|_| {
+        Published::write(&folder, &draft, &name, content).inspect_err(|_| {
             let _ = folder.remove(&draft);
         })
     }
 
-    fn write(folder: &Folder, draft: &str, name: &str, record: &Record) -> io::Result<Published> {
+    fn write(
+        folder: &Folder,
+        draft: &str,
+        name: &str,
+        content: &mut Page,
+    ) -> io::Result<Published> {
         state::check_size(SIZE)?;
         let file = folder.create(draft)?;
         state::lock(&file)?;
         // Writing every byte allocates the file, so that a full disk cannot fault the mapping.
-        file.write_all_at(page_of(record).bytes_mut(), 0)?;
+        file.write_all_at(content.bytes_mut(), 0)?;
         let page = Mapping::new(&file, true)?;
         drop(file);
         // On most file systems the mapping holds the lock, and the program sees no descriptor.
@@ -139,7 +151,7 @@ pub(crate) fn page_of(record: &Record) -> Box<Page> {
     head.version.set(VERSION);
     head.pid.set(record.pid.into());
     head.pinned_limit.set_limit(record.pinned_limit);
-    for unlimited in [&head.process_ceiling, &head.group_ceiling, &head.group_limit] {
+    for unlimited in [&head.process_ceiling, &head.group_ceiling, &head.group_quota] {
         unlimited.set_limit(None);
     }
     head.process_limit.set_limit(record.process_limit);
@@ -197,12 +209,15 @@ pub(crate) fn write_shares(page: &Page, shares: &[Share]) {
     }
 }
 
-/// Moves the sums of a page that has been replaced into its successor. Threads may still be
-/// adding to the old one, so this is safe to repeat.
-pub(crate) fn carry_over(old: &Page, new: &Page) {
-    let lanes = old.lanes.as_flattened().iter().zip(new.lanes.as_flattened());
-    let parts = lanes.map(|(old, new)| (old.words(), new.words()));
-    for (old, new) in parts.chain([(old.tallies.words(), new.tallies.words())]) {
-        old.iter().zip(new).for_each(|(old, new)| new.add(old.0.swap(0, SeqCst)));
+/// Adds to `new` what has been added to `old` since `copied` was taken from it, and brings
+/// `copied` up to date. Threads may still be adding to a page that has been replaced.
+pub(crate) fn carry_over(old: &Page, copied: &Page, new: &Page) {
+    fn sums(page: &Page) -> impl Iterator<Item = &Word> {
+        page.lanes.as_flattened().iter().flat_map(Words::words).chain(page.tallies.words())
+    }
+    for ((old, copied), new) in sums(old).zip(sums(copied)).zip(sums(new)) {
+        let now = old.get();
+        new.add(now.wrapping_sub(copied.get()));
+        copied.set(now);
     }
 }

@@ -1,17 +1,23 @@
 //! What the user and the operator asked for, from variables and policy files.
 
+mod hami;
 mod options;
 mod values;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use hami::Hami;
 pub use options::Options;
 pub use values::*;
 
+use crate::gpu::Gpu;
 use crate::lazy::Lazy;
+use crate::policy::{self, Policy};
+use crate::process::Process;
 
 /// An environment.
 pub type Variables = BTreeMap<OsString, OsString>;
@@ -31,6 +37,15 @@ pub struct Settings {
     pub state_dir: PathBuf,
     /// What the variables say. Unlike the policy's limits, `vramkeeper set` can replace these.
     pub own: Options,
+    /// The system's policy and then the one in `VRAMKEEPER_POLICY`, with this process's rules only.
+    pub policies: Vec<Policy>,
+    pub hami: Hami,
+    pub process: Process,
+    /// What `vramkeeper run` put in `VRAMKEEPER_JOB`.
+    pub job: Option<String>,
+    /// The cards that the container was given, and those that CUDA shows of them.
+    container_cards: Option<String>,
+    visible_cards: Option<String>,
     /// Why the limits are unknown. While there is any, the library refuses GPU memory.
     pub errors: Vec<String>,
     /// Other options that could not be read, and are left at their defaults.
@@ -59,21 +74,40 @@ pub fn check(variables: &Variables) -> Result<(), String> {
 
 impl Settings {
     pub fn read(variables: &Variables) -> Settings {
+        Settings::read_for(Process::current(), variables, policy::SYSTEM_PATH.as_ref())
+    }
+
+    pub fn read_for(process: Process, variables: &Variables, system_policy: &Path) -> Settings {
         let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-        let mut own = Options::default();
-        for name in Options::NAMES {
-            let variable = format!("VRAMKEEPER_{}", name.to_ascii_uppercase());
-            let Some(value) = variables.get(&OsString::from(&variable)) else { continue };
-            if value.is_empty() && !name.ends_with("quota") {
-                continue;
-            }
-            if let Err(bad) = own.set(name, &value.to_string_lossy()) {
-                let list = if name.ends_with("quota") { &mut errors } else { &mut warnings };
-                list.push(format!("{variable}: {bad}"));
-            }
+        let own = own_options(variables, &mut errors, &mut warnings);
+        let hami = Hami::read(variables, &mut errors);
+
+        let absent = system_policy.symlink_metadata().is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        });
+        let paths = [(!absent).then(|| system_policy.into()), path(variables, "VRAMKEEPER_POLICY")];
+        let [system, further] = paths.map(|path: Option<PathBuf>| {
+            let policy = Policy::load(&path?).map_err(|error| errors.push(error)).ok()?;
+            Some(policy.for_process(&process))
+        });
+        let state_dir = |policy: &Option<Policy>| policy.as_ref()?.state_dir.clone();
+        // Moving away from the operator's folder would hide a process from those it shares with.
+        let state_dir = state_dir(&system)
+            .or(path(variables, "VRAMKEEPER_STATE_DIR"))
+            .or(state_dir(&further))
+            .unwrap_or(crate::state::DEFAULT_ROOT.into());
+        let policies: Vec<Policy> = system.into_iter().chain(further).collect();
+        let options = policies
+            .iter()
+            .rev()
+            .fold(own.clone(), |options, policy| options.or(policy.grant(None).options));
+        if let (Some(quota @ (Quota::Size(_) | Quota::Part(_))), None) =
+            (own.group_quota, &options.group)
+        {
+            errors.push(format!(
+                "the group quota of {quota} has no group to share it; name one with --group or VRAMKEEPER_GROUP"
+            ));
         }
-        let options = own.clone();
-        let state_dir = variables.get(&OsString::from("VRAMKEEPER_STATE_DIR"));
         Settings {
             pool: options.pool.unwrap_or(true),
             staging: options.staging.unwrap_or(true),
@@ -82,14 +116,70 @@ impl Settings {
                 .leaks
                 .unwrap_or(options.report.is_some() || options.error_exitcode.is_some()),
             report: options.report,
-            suppressions: options.suppressions,
             error_exitcode: options.error_exitcode,
+            suppressions: options.suppressions,
             wait: options.wait.unwrap_or_default(),
             group: options.group,
-            state_dir: state_dir.map_or(crate::state::DEFAULT_ROOT.into(), PathBuf::from),
+            state_dir,
             own,
+            policies,
+            hami,
+            process,
+            job: text(variables, "VRAMKEEPER_JOB"),
+            container_cards: text(variables, "NVIDIA_VISIBLE_DEVICES"),
+            visible_cards: text(variables, "CUDA_VISIBLE_DEVICES"),
             errors,
             warnings,
         }
     }
+
+    /// The number that a card would have without `CUDA_VISIBLE_DEVICES`, if the variables tell.
+    pub fn index_of(&self, gpu: &Gpu) -> Option<u32> {
+        let uuid = gpu.uuid.to_string();
+        let mut given = self.container_cards.iter().flat_map(|list| list.split(','));
+        if let Some(position) = given.position(|card| card.trim().eq_ignore_ascii_case(&uuid)) {
+            return Some(position as u32);
+        }
+        match &self.visible_cards {
+            Some(list) => list.split(',').nth(gpu.ordinal as usize)?.trim().parse().ok(),
+            None => Some(gpu.ordinal),
+        }
+    }
+}
+
+fn own_options(
+    variables: &Variables,
+    errors: &mut Vec<String>,
+    warnings: &mut Vec<String>,
+) -> Options {
+    let mut own = Options::default();
+    for name in Options::NAMES {
+        let variable = format!("VRAMKEEPER_{}", name.to_ascii_uppercase());
+        let Some(value) = variables.get(OsStr::new(&variable)) else { continue };
+        // An empty quota is most often a script's unset variable, so it does not mean no limit.
+        if value.is_empty() && !name.ends_with("quota") {
+            continue;
+        }
+        match (own.set(name, &value.to_string_lossy()), name) {
+            (Ok(()), "report") => own.report = Some(value.into()),
+            (Ok(()), "suppressions") => own.suppressions = Some(value.into()),
+            (Ok(()), _) => {}
+            (Err(bad), "quota" | "group_quota" | "pinned_quota" | "group") => {
+                errors.push(format!("{variable}: {bad}"))
+            }
+            (Err(bad), _) => warnings.push(format!("{variable}: {bad}")),
+        }
+    }
+    own
+}
+
+fn text(variables: &Variables, name: &str) -> Option<String> {
+    let value = variables.get(OsStr::new(name)).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
+}
+
+/// Absolute, since the program may change its working folder.
+fn path(variables: &Variables, name: &str) -> Option<PathBuf> {
+    let value = variables.get(OsStr::new(name)).filter(|value| !value.is_empty())?;
+    Some(std::path::absolute(value).unwrap_or(value.into()))
 }

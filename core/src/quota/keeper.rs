@@ -1,0 +1,163 @@
+//! The keeper: one thread per process, which does whatever no call of the program prompts.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::neighbours::now_seconds;
+use super::{Account, accounts, admission, forked};
+use crate::gpu::Kind;
+use crate::leaks::growth::Trend;
+use crate::record::layout::Page;
+use crate::record::{MOST_RECORDS, fold};
+use crate::state::{self, Folder};
+use crate::units::Bytes;
+use crate::{log, thread};
+
+const TICK: Duration = Duration::from_secs(1);
+const TICKS_BETWEEN_FOLDS: u64 = 30;
+/// Any user can ring, so the keeper rests after each answer.
+const REST: Duration = Duration::from_micros(500);
+
+static EXITING: AtomicBool = AtomicBool::new(false);
+static WORKING: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn start() {
+    // SAFETY: `halt` is a plain function that lasts as long as the process.
+    unsafe { libc::atexit(halt) };
+    if let Err(error) = thread::spawn("vramkeeper", keep) {
+        log!("no keeper thread, so idle memory returns only under pressure: {error}");
+    }
+}
+
+/// Runs before the driver's own exit handlers, which were registered earlier.
+extern "C" fn halt() {
+    EXITING.store(true, SeqCst);
+    if forked() {
+        return;
+    }
+    accounts().for_each(|account| account.page().head.heartbeat.set(0));
+    let began = Instant::now();
+    while WORKING.load(SeqCst) && began.elapsed() < Duration::from_secs(2) {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+}
+
+fn keep() {
+    let began = Instant::now();
+    let mut trends: Vec<Trend> = Vec::new();
+    let (mut ticks, mut due) = (0, began + TICK);
+    loop {
+        let rung = sleep_until(due);
+        WORKING.store(true, SeqCst);
+        if EXITING.load(SeqCst) {
+            return WORKING.store(false, SeqCst);
+        }
+        if rung {
+            accounts().for_each(Account::answer);
+        }
+        let is_tick = Instant::now() >= due;
+        if is_tick {
+            trends.resize_with(accounts().count(), Trend::default);
+            accounts()
+                .zip(&mut trends)
+                .for_each(|(account, trend)| account.tick(trend, began.elapsed()));
+        }
+        WORKING.store(false, SeqCst);
+        if is_tick {
+            if ticks % TICKS_BETWEEN_FOLDS == 0 {
+                fold_own(MOST_RECORDS);
+            }
+            (ticks, due) = (ticks + 1, Instant::now() + TICK);
+        }
+        if rung {
+            std::thread::sleep(REST);
+        }
+    }
+}
+
+/// Folds this user's dead records, looking at up to `most` records.
+pub(super) fn fold_own(most: usize) {
+    for folder in Folder::each(state::root(), Some(state::user())).into_iter().flatten().flatten() {
+        let _ = fold::fold_folder(&folder, most);
+    }
+}
+
+/// Returns true if a neighbour or `vramkeeper set` rang first.
+fn sleep_until(due: Instant) -> bool {
+    let left = due.saturating_duration_since(Instant::now());
+    let Some(record) = accounts().find_map(|account| account.home.published()) else {
+        std::thread::sleep(left);
+        return false;
+    };
+    let timeout =
+        libc::timespec { tv_sec: left.as_secs() as i64, tv_nsec: left.subsec_nanos().into() };
+    let unchanged = record.page.head.doorbell.load(SeqCst);
+    // SAFETY: the record stays mapped, and `timeout` outlives the call.
+    let woken = unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            record.page.doorbell(),
+            libc::FUTEX_WAIT,
+            unchanged,
+            &timeout,
+        )
+    };
+    if woken != 0 && Instant::now() < due {
+        // A sandbox may forbid the call; do not spin on it.
+        std::thread::sleep(REST * 20);
+    }
+    woken == 0
+}
+
+impl Account {
+    fn answer(&self) {
+        let rounds = &self.page().head.rounds;
+        rounds.fetch_or(1, SeqCst);
+        self.take_up_requests();
+        self.shed_excess();
+        let neighbours = self.neighbours(true).unwrap_or_default();
+        let wanted: Bytes =
+            neighbours.iter().map(|neighbour| Bytes(neighbour.head.wanting.get())).sum();
+        let given = self.give_back(false, wanted);
+        if given > Bytes::ZERO {
+            log!("gave {given} of idle memory back for a neighbour");
+        }
+        rounds.fetch_add(1, SeqCst);
+    }
+
+    fn tick(&self, trend: &mut Trend, now: Duration) {
+        self.page().head.heartbeat.set(now_seconds());
+        self.home.catch_up();
+        if self.home.lacks_file() {
+            let _ = self.publish();
+        }
+        self.apply_limits();
+        self.shed_excess();
+        let tenants = self.tenants.lock().clone();
+        tenants.into_iter().for_each(|tenant| tenant.tick());
+        let page = self.page();
+        trend.observe(now, page.on_card(Page::allocated) - page.allocated(Kind::Overhead as usize));
+        page.gauges.growth.set(trend.rate());
+    }
+
+    /// Gives idle memory back while a limit is exceeded, as one is after it has been lowered.
+    fn shed_excess(&self) {
+        let (held, process_limit, shares) = {
+            let books = self.books.lock();
+            (books.held, books.process_limit, books.shares.clone())
+        };
+        let is_shared = shares.iter().any(|share| share.limit.is_some());
+        let rivals = is_shared.then(|| self.neighbours(false).ok()).flatten().unwrap_or_default();
+        let over = shares.iter().enumerate().filter_map(|(index, share)| {
+            Some(held + admission::held_under(index, &rivals) - share.limit?)
+        });
+        let excess = over.chain(process_limit.map(|limit| held - limit)).max();
+        self.give_back(false, excess.unwrap_or_default());
+    }
+
+    pub(super) fn publish(&self) -> std::io::Result<()> {
+        let _books = self.books.lock();
+        self.home.publish()
+    }
+}
