@@ -12,8 +12,6 @@ pub mod units;
 
 pub mod lazy;
 
-pub mod lock;
-
 pub mod log;
 
 pub mod policy;
