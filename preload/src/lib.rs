@@ -1,3 +1,4 @@
 //! `libvramkeeper.so`: symbol lookup, and the hooks of each driver.
 
+mod level_zero;
 mod lookup;

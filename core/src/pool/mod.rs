@@ -96,6 +96,10 @@ impl<B: Backend> Pool<B> {
         &self.backend
     }
 
+    pub fn account(&self) -> &'static Account {
+        self.account
+    }
+
     /// Hands out a block, whose size must not be zero.
     #[inline]
     pub fn allocate(&'static self, request: Request) -> Result<Address, Fault> {

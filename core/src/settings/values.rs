@@ -191,6 +191,16 @@ pub enum Fill {
     Poison,
 }
 
+impl Fill {
+    /// Poison reads as NaN in every floating-point format, and as -1 in every integer.
+    pub fn byte(self) -> u8 {
+        match self {
+            Fill::Zero => 0,
+            Fill::Poison => 0xff,
+        }
+    }
+}
+
 /// Reads `zero`, `poison` or `off`.
 pub fn parse_fill(text: &str) -> Result<Option<Fill>, BadValue> {
     match text.trim().to_ascii_lowercase().as_str() {

@@ -30,6 +30,12 @@ impl Library {
         self.hooks.iter().find(real).map_or(address, |hook| hook.entry.cast_mut())
     }
 
+    /// Our function that stands for the one of that name.
+    pub fn hook_for(&self, name: &str) -> Option<*const c_void> {
+        let hook = self.hooks.iter().find(|hook| hook.real.name.to_bytes() == name.as_bytes())?;
+        hook.real.address().map(|_| hook.entry)
+    }
+
     /// Loads the library for our own use. False if this machine does not have it.
     pub fn load(&self) -> bool {
         self.open(0).is_some()

@@ -47,9 +47,9 @@ static FAULTS: LazyLock<Mutex<Vec<Fault>>> = LazyLock::new(|| {
 
 static CALLS: Mutex<BTreeMap<&str, u64>> = Mutex::new(BTreeMap::new());
 
-/// Whether `VRAMKEEPER_SIM_ZE_HIDE` lists the function, as for a driver too old to have it.
+/// Whether `VRAMKEEPER_SIM_ZE_WITHOUT` lists the function, as for a driver too old to have it.
 pub fn is_hidden(function: &str) -> bool {
-    let list = std::env::var("VRAMKEEPER_SIM_ZE_HIDE").unwrap_or_default();
+    let list = std::env::var("VRAMKEEPER_SIM_ZE_WITHOUT").unwrap_or_default();
     list.split(',').any(|name| name.trim() == function)
 }
 

@@ -12,7 +12,8 @@ use crate::memory::{Origin, Region};
 use crate::state::state;
 use crate::store::{FILE, SMALL_PAGE, Store};
 
-/// A handle is these words and then zeros. As in Intel's, the first is a file descriptor.
+/// A handle is these words. As in Intel's, the first is a file descriptor and the rest of the 64
+/// bytes is not read.
 const WORDS: usize = 6;
 const MAGIC: usize = 0x7a65_2d73_696d;
 
@@ -33,8 +34,7 @@ fn export(context: Handle, address: usize, out: Out<ze_ipc_mem_handle_t>) -> Out
 fn words(handle: &ze_ipc_mem_handle_t) -> Outcome<[usize; WORDS]> {
     let (chunks, _) = handle.data.as_chunks::<8>();
     let words: [usize; WORDS] = std::array::from_fn(|index| usize::from_ne_bytes(chunks[index]));
-    let intact = words[1] == MAGIC && handle.data[WORDS * 8..].iter().all(|byte| *byte == 0);
-    ensure(intact, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+    ensure(words[1] == MAGIC, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
     Ok(words)
 }
 
