@@ -1,6 +1,7 @@
 //! The `vramkeeper` command. Each subcommand is a module with its own `Args` and `run`.
 
 mod client;
+mod demo;
 mod doctor;
 mod leaks;
 mod library;
@@ -28,6 +29,8 @@ struct Cli {
 enum Command {
     /// Run a program with the library preloaded
     Run(run::Args),
+    /// Show pooling, a refusal, the metrics and a leak, on the GPU or else on the simulator
+    Demo(demo::Args),
     /// Show who holds GPU memory
     Ps(ps::Args),
     /// Show who holds GPU memory, live
@@ -49,9 +52,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    sigpipe::restore();
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    // A server must outlive a client that hangs up.
+    if !matches!(command, Command::Serve(_)) {
+        sigpipe::restore();
+    }
+    let outcome = match command {
         Command::Run(args) => run::run(args),
+        Command::Demo(args) => demo::run(args),
         Command::Ps(args) => ps::run(args),
         Command::Top(args) => top::run(args),
         Command::Serve(args) => serve::run(args),

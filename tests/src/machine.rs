@@ -22,9 +22,10 @@ impl Machine {
         fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
         let machine = Self { folder, variables: Vec::new() };
         let search = [simulator().to_owned(), tools_folder().join("lib")];
-        let state = machine.state();
+        let (state, cards) = (machine.state(), machine.folder().join("simulated-cards"));
         machine
             .env("VRAMKEEPER_STATE_DIR", state)
+            .env("VRAMKEEPER_SIM_CARDS", cards)
             .env("VRAMKEEPER_CACHE_DIR", cache_folder())
             // Not `--simulate`: this way a program loads the drivers when and how it would on a GPU.
             .env("LD_LIBRARY_PATH", std::env::join_paths(search).unwrap())

@@ -1,3 +1,5 @@
 //! Every test that runs real programs, with a module for each topic.
 
 mod run;
+mod unpacking;
+mod first_use;

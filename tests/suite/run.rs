@@ -1,8 +1,10 @@
 //! `vramkeeper run` as a launcher.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 
-use vramkeeper_tests::{Machine, library};
+use vramkeeper_tests::{Machine, binary, library, program_with, simulator};
 
 #[test]
 fn the_program_keeps_its_pid_stdio_and_exit_status() {
@@ -38,4 +40,65 @@ fn a_program_that_cannot_start_gets_the_shells_exit_status() {
     assert_eq!(missing.code(), 127);
     assert!(missing.stderr.contains("no-such-program"), "{missing:?}");
     assert_eq!(machine.preloaded(&[], machine.write("notes", "")).finish().code(), 126);
+}
+
+#[test]
+fn sigpipe_is_ignored_or_not_as_our_parent_chose() {
+    let machine = Machine::new();
+    for prelude in ["", "trap '' PIPE;"] {
+        let ignored = |launcher: &str| {
+            let script = format!("{prelude} exec {launcher} grep SigIgn /proc/self/status");
+            machine.bare("sh").args(["-c", &script]).arg(binary()).succeeds().stdout
+        };
+        assert_eq!(ignored("\"$0\" run --"), ignored(""));
+    }
+}
+
+#[test]
+fn a_bad_value_exits_2_naming_it_and_starts_nothing() {
+    let machine = Machine::new();
+    let quotas = ["8XB", "-1", "1,5G", "8", ""].map(|value| ("--quota", value));
+    let others = [("--wait", "soon"), ("--pool", "fast"), ("--error-exitcode", "256")];
+    for (option, value) in quotas.into_iter().chain(others) {
+        let refused = machine.preloaded(&[option, value], "echo").finish();
+        assert_eq!((refused.code(), refused.stdout.as_str()), (2, ""), "{refused:?}");
+        assert!(refused.stderr.contains(&format!("'{value}'")), "{refused:?}");
+    }
+}
+
+#[test]
+fn an_inherited_quota_is_checked_unless_an_option_replaces_it() {
+    let machine = Machine::new().env("VRAMKEEPER_QUOTA", "8XB");
+    let refused = machine.preloaded(&[], "true").finish();
+    assert_eq!(refused.code(), 2);
+    assert!(refused.stderr.contains("VRAMKEEPER_QUOTA"), "{refused:?}");
+    let replaced = machine.preloaded(&["--quota", "1 GiB"], "printenv").arg("VRAMKEEPER_QUOTA");
+    assert_eq!(replaced.succeeds().stdout, "1 GiB\n");
+}
+
+#[test]
+fn a_static_program_draws_a_warning_even_as_a_scripts_interpreter() {
+    let machine = Machine::new();
+    let fixed = machine.folder().join("static");
+    machine.bare("cp").arg(program_with("does_nothing.c", &["-static"])).arg(&fixed).succeeds();
+    let script = machine.write("script", format!("#! {}\n", fixed.display()));
+    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+    for program in [&fixed, &script] {
+        let warning = machine.preloaded(&[], program).succeeds().stderr;
+        assert!(warning.contains("statically linked"), "{warning}");
+    }
+    assert_eq!(machine.preloaded(&[], "true").succeeds().stderr, "");
+}
+
+#[test]
+fn the_simulator_wins_over_a_driver_on_the_rpath() {
+    let machine = Machine::new();
+    let rival = program_with("does_nothing.c", &["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]);
+    machine.write("rival/libcuda.so.1", fs::read(rival).unwrap());
+    let program = program_with("prints_its_driver.c", &["-Wl,--disable-new-dtags,-rpath,rival"]);
+    assert!(machine.bare(&program).succeeds().stdout.starts_with("rival/"));
+
+    let simulated = machine.preloaded(&["--simulate"], &program).env_remove("LD_LIBRARY_PATH");
+    let driver = format!("{}/libcuda.so.1\n", simulator().display());
+    assert_eq!(simulated.succeeds().stdout, driver.repeat(2));
 }
