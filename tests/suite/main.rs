@@ -3,3 +3,4 @@
 mod run;
 mod unpacking;
 mod first_use;
+mod deployment;

@@ -1,0 +1,29 @@
+{{- define "vramkeeper.name" -}}
+{{ contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "vramkeeper.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "vramkeeper.labels" -}}
+{{ include "vramkeeper.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The pods that both admission policies apply to. */}}
+{{- define "vramkeeper.annotatedPods" -}}
+failurePolicy: Fail
+matchConstraints:
+  namespaceSelector: {{ toJson .Values.admission.namespaceSelector }}
+  resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [pods]
+matchConditions:
+  - name: asks-for-a-quota
+    expression: has(object.metadata.annotations) && "vramkeeper/quota" in object.metadata.annotations
+{{- end }}

@@ -1,0 +1,83 @@
+{{- define "vramkeeper.addVolume" -}}
+JSONPatch{op: "add", path: "/spec/volumes/-", value: Object.spec.volumes{
+  name: "vramkeeper-{{ index . 0 }}",
+  hostPath: Object.spec.volumes.hostPath{path: "{{ index . 1 }}", type: "{{ index . 2 }}"}}}
+{{- end }}
+
+{{- if .Values.admission.enabled }}
+{{- $api := "admissionregistration.k8s.io/v1" }}
+{{- if not (.Capabilities.APIVersions.Has (print $api "/MutatingAdmissionPolicy")) }}
+{{- $api = "admissionregistration.k8s.io/v1beta1" }}
+{{- end }}
+{{- if not (.Capabilities.APIVersions.Has $api) }}
+{{- fail "this cluster lacks MutatingAdmissionPolicy: turn it on, or set admission.enabled=false and follow deploy/kubernetes/pod-without-admission.yaml" }}
+{{- end }}
+{{- $injected := `c.?volumeMounts.orValue([]).exists(m, m.name == "vramkeeper-library")` }}
+{{- $ownList := `c.?volumeMounts.orValue([]).exists(m, m.mountPath == "/etc/ld.so.preload")` }}
+# The library goes in through /etc/ld.so.preload. Setting LD_PRELOAD would override one that comes
+# from the image or from envFrom, which admission cannot see, and would break musl sidecars.
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ include "vramkeeper.name" . }}
+  labels: {{- include "vramkeeper.labels" . | nindent 4 }}
+spec:
+  {{- include "vramkeeper.annotatedPods" . | nindent 2 }}
+  # Webhooks may add containers after us. Each patch skips what it has already done.
+  reinvocationPolicy: IfNeeded
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |
+          object.spec.?volumes.orValue([]).exists(v, v.name == "vramkeeper-library") ? [] :
+          (has(object.spec.volumes) ? [] : [JSONPatch{op: "add", path: "/spec/volumes", value: []}]) + [
+            {{- include "vramkeeper.addVolume" (list "library" .Values.hostPaths.library "Directory") | nindent 12 }},
+            {{- include "vramkeeper.addVolume" (list "list" (print .Values.hostPaths.library "/ld.so.preload") "File") | nindent 12 }},
+            {{- include "vramkeeper.addVolume" (list "state" .Values.hostPaths.state "Directory") | nindent 12 }}
+          ]
+    {{- range $kind := list "initContainers" "containers" }}
+    # A pod that a controller creates has no name yet, so the kubelet fills in the group. A group's
+    # name holds 128 bytes, of which the namespace may take 63.
+    #
+    # A container that mounts a list of its own gets LD_PRELOAD instead. The last entry of a name
+    # counts, and it can refer to an earlier one.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |
+          object.spec.?{{ $kind }}.orValue([]).transformList(i, c, !({{ $injected }}),
+            JSONPatch{op: "add", path: "/spec/{{ $kind }}/" + string(i) + "/env", value:
+              c.?env.orValue([]) + [
+                dyn({"name": "VRAMKEEPER_STATE_DIR", "value": "/run/vramkeeper"}),
+                dyn({"name": dyn("VRAMKEEPER_POD_NAMESPACE"),
+                     "valueFrom": dyn({"fieldRef": {"fieldPath": "metadata.namespace"}})}),
+                dyn({"name": dyn("VRAMKEEPER_POD_NAME"),
+                     "valueFrom": dyn({"fieldRef": {"fieldPath":
+                       size(object.metadata.?name.orValue("")) <= 64 ? "metadata.name" : "metadata.uid"}})}),
+                dyn({"name": "VRAMKEEPER_GROUP", "value": "$(VRAMKEEPER_POD_NAMESPACE)/$(VRAMKEEPER_POD_NAME)"}),
+                dyn({"name": "VRAMKEEPER_GROUP_QUOTA", "value": string(object.metadata.annotations["vramkeeper/quota"])})
+              ] + (!({{ $ownList }}) ? [] : [
+                dyn({"name": "LD_PRELOAD", "value":
+                  (c.?env.orValue([]).exists(e, e.name == "LD_PRELOAD") ? "$(LD_PRELOAD):" : "") +
+                  "/opt/vramkeeper/libvramkeeper.so"})
+              ])})
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |
+          object.spec.?{{ $kind }}.orValue([]).transformList(i, c, !({{ $injected }}),
+            JSONPatch{op: "add", path: "/spec/{{ $kind }}/" + string(i) + "/volumeMounts", value:
+              c.?volumeMounts.orValue([]) + [
+                {"name": dyn("vramkeeper-library"), "mountPath": dyn("/opt/vramkeeper"), "readOnly": dyn(true)},
+                {"name": dyn("vramkeeper-state"), "mountPath": dyn("/run/vramkeeper")}
+              ] + ({{ $ownList }} ? [] : [
+                {"name": dyn("vramkeeper-list"), "mountPath": dyn("/etc/ld.so.preload"), "readOnly": dyn(true)}
+              ])})
+    {{- end }}
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "vramkeeper.name" . }}
+  labels: {{- include "vramkeeper.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "vramkeeper.name" . }}
+{{- end }}
