@@ -115,15 +115,18 @@ pub fn limit_for(gpu: &Gpu) -> Option<Bytes> {
 }
 
 /// The card as a monitor inside the job should show it, given the driver's `free` and `total`;
-/// `None` if there is no limit. `gpu.ordinal` is the card's number among all of the machine's.
+/// `None` if there is no limit. `index` is the card's number among all of the machine's.
 /// It makes no record and no thread.
-pub fn monitor_view(gpu: &Gpu, free: Bytes, total: Bytes) -> Option<View> {
+pub fn monitor_view(gpu: &Gpu, index: Option<u32>, free: Bytes, total: Bytes) -> Option<View> {
     match existing(gpu.uuid).filter(|_| !forked()) {
         Some(account) => account.limit().map(|_| account.view_with(&[], free, total)),
         None => {
-            let account = onlooker(gpu, Some(gpu.ordinal));
+            let account = onlooker(gpu, index);
             let view = account.view_of_job(free, total);
             account.limit().map(|_| view)
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -18,3 +18,6 @@ pub use reader::{MOST_RECORDS, Scan, Skip, scan};
 pub use snapshot::{Holding, Record, Scope, Share};
 pub use totals::Total;
 pub use writer::Published;
+
+#[cfg(test)]
+mod tests;

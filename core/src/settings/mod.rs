@@ -183,3 +183,6 @@ fn path(variables: &Variables, name: &str) -> Option<PathBuf> {
     let value = variables.get(OsStr::new(name)).filter(|value| !value.is_empty())?;
     Some(std::path::absolute(value).unwrap_or(value.into()))
 }
+
+#[cfg(test)]
+mod tests;
