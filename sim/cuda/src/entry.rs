@@ -1,0 +1,73 @@
+//! Declares entry points. An export, its per-thread twin, its row for `cuGetProcAddress`, its
+//! counter and its injected failures all follow from one declaration.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Error, NOT_INITIALIZED, Outcome};
+use crate::{driver, rules};
+
+pub struct Entry {
+    pub symbol: &'static str,
+    /// The first CUDA version in which the name means this symbol.
+    pub since: i32,
+    /// The addresses of the function and, if it has one, of its per-thread twin.
+    pub addresses: fn() -> Vec<usize>,
+    pub calls: AtomicU64,
+}
+
+thread_local!(static PER_THREAD: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the null stream means the thread's own in the call that is running.
+pub fn is_per_thread() -> bool {
+    PER_THREAD.get()
+}
+
+impl Entry {
+    /// The symbol without its version.
+    pub fn name(&self) -> &'static str {
+        self.symbol.split_once('_').map_or(self.symbol, |(name, _)| name)
+    }
+
+    pub fn run(&self, per_thread: bool, body: impl FnOnce() -> Outcome) -> i32 {
+        self.calls.fetch_add(1, Relaxed);
+        PER_THREAD.set(per_thread);
+        // The child of a fork may have inherited a held lock, so it gets no further.
+        let admitted = if driver::forked() { Err(NOT_INITIALIZED) } else { rules::admit(self) };
+        admitted.and_then(|()| body()).map_or_else(|Error(code)| code, |()| 0)
+    }
+}
+
+/// `#[since(VERSION)]` or `#[since(VERSION, PER_THREAD_SYMBOL)]` precedes each function, whose body
+/// gives an [`Outcome`].
+macro_rules! entries {
+    ($(#[since($since:literal $(, $twin:ident)?)] fn $name:ident $arguments:tt $body:block)*) => {
+        $(
+            #[allow(non_snake_case)]
+            mod $name {
+                pub static ENTRY: $crate::entry::Entry = $crate::entry::Entry {
+                    symbol: stringify!($name),
+                    since: $since,
+                    addresses: || vec![
+                        super::$name as *const () as usize $(, super::$twin as *const () as usize)?
+                    ],
+                    calls: std::sync::atomic::AtomicU64::new(0),
+                };
+            }
+            $crate::entry::export!($name, $name, false, $arguments, $body);
+            $($crate::entry::export!($twin, $name, true, $arguments, $body);)?
+        )*
+        pub static ENTRIES: &[&$crate::entry::Entry] = &[$(&$name::ENTRY),*];
+    };
+}
+
+macro_rules! export {
+    ($symbol:ident, $entry:ident, $per_thread:literal, ($($arguments:tt)*), $body:block) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $symbol($($arguments)*) -> i32 {
+            $entry::ENTRY.run($per_thread, || $body)
+        }
+    };
+}
+
+pub(crate) use {entries, export};
