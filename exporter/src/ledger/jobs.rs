@@ -1,6 +1,6 @@
 //! Each job's counters, and the cap on the number of jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use vramkeeper_core::gpu::Kind;
@@ -8,6 +8,7 @@ use vramkeeper_core::record::Counters;
 
 use super::tally::Tally;
 use crate::labels::Labels;
+use crate::node::Placement;
 
 /// Records name their own card, so the number of cards needs a cap too.
 pub const MAX_GPUS: usize = 64;
@@ -73,21 +74,30 @@ impl Jobs {
         job.active = now;
     }
 
-    /// Ends a pass: settles the hits, and drops the jobs that ended long ago. True if any went.
-    pub(super) fn retire(&mut self, now: u64) -> bool {
+    /// Drops the jobs that ended long enough ago. True if any went.
+    pub(super) fn retire(&mut self, running: HashSet<Labels>, now: u64) -> bool {
         let before = self.table.len();
         let crowded = before >= self.cap;
         self.table.retain(|labels, job| {
+            let stay = match labels {
+                _ if crowded && !labels.overflow => CROWDED_SECONDS,
+                Labels { pid: None, overflow: false, place, .. }
+                    if *place == Placement::default() =>
+                {
+                    DORMANT_SECONDS
+                }
+                _ => ENDED_SECONDS,
+            };
+            now.saturating_sub(job.active) <= stay || running.contains(labels)
+        });
+        self.table.len() < before
+    }
+
+    pub(super) fn settle_hits(&mut self) {
+        for job in self.table.values_mut() {
             for (hits, kind) in job.hits.iter_mut().zip(job.tally.counters().kinds) {
                 *hits = kind.allocations().saturating_sub(kind.misses).max(*hits);
             }
-            let stay = match labels {
-                _ if crowded => CROWDED_SECONDS,
-                Labels { pid: None, place, .. } if *place == Default::default() => DORMANT_SECONDS,
-                _ => ENDED_SECONDS,
-            };
-            now.saturating_sub(job.active) <= stay
-        });
-        self.table.len() < before
+        }
     }
 }

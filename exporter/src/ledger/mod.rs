@@ -64,6 +64,8 @@ impl Ledger {
         if observation.failure.is_some() {
             return;
         }
+        let running = observation.live.iter().map(|process| self.labels(process)).collect();
+        self.unsaved |= self.jobs.retire(running, now);
         self.sources.values_mut().for_each(|source| source.present = false);
         for process in observation.live.iter().chain(&observation.ended) {
             let record = &process.record;
@@ -103,7 +105,7 @@ impl Ledger {
             source.present
                 || now.abs_diff(*source.missing_since.get_or_insert(now)) < MEMORY_SECONDS
         });
-        self.unsaved |= self.jobs.retire(now);
+        self.jobs.settle_hits();
     }
 
     /// What `counters` has that was not taken from this source before.

@@ -28,6 +28,9 @@ pub fn write_cards(out: &mut Writer, observation: &Observation, ledger: &Ledger)
     let used = cards.iter().map(|card| (of(&card.uuid), card.used.0 as f64));
     out.gauge("vramkeeper_gpu_used_bytes", "All the memory in use on the card, from NVML.", used);
 
+    if observation.failure.is_some() {
+        return;
+    }
     // A card's own series is always there, and takes what has no known owner or no room.
     let mut unmanaged: BTreeMap<_, _> =
         cards.iter().map(|card| (Labels::of_gpu(&card.uuid), Bytes::ZERO)).collect();
