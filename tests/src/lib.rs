@@ -11,6 +11,7 @@
 //! assert_eq!(held.finish().code(), 0);
 //! ```
 
+mod browser;
 mod compile;
 mod figures;
 mod machine;
@@ -19,6 +20,7 @@ mod product;
 mod symbols;
 mod tools;
 
+pub use browser::Browser;
 pub use compile::{program, program_with};
 pub use figures::figure;
 pub use machine::Machine;

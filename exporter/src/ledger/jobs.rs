@@ -26,8 +26,9 @@ pub struct Job {
     /// By kind, the most by which allocations have exceeded misses. A record counts the two a
     /// moment apart, so their plain difference can fall.
     pub hits: [u64; Kind::ALL.len()],
-    /// When it last had a process or new work, in seconds since 1970.
-    active: u64,
+    /// When it last had a process or new work, in seconds since 1970. A restart sets it afresh.
+    #[serde(skip)]
+    active: Option<u64>,
 }
 
 impl Job {
@@ -71,7 +72,7 @@ impl Jobs {
     pub(super) fn add(&mut self, wanted: Labels, new: &Tally, now: u64) {
         let job = self.table.entry(self.place_of(wanted)).or_default();
         job.tally.add(new);
-        job.active = now;
+        job.active = Some(now);
     }
 
     /// Drops the jobs that ended long enough ago. True if any went.
@@ -88,7 +89,7 @@ impl Jobs {
                 }
                 _ => ENDED_SECONDS,
             };
-            now.saturating_sub(job.active) <= stay || running.contains(labels)
+            now.saturating_sub(*job.active.get_or_insert(now)) <= stay || running.contains(labels)
         });
         self.table.len() < before
     }

@@ -66,6 +66,7 @@ impl Ledger {
         }
         let running = observation.live.iter().map(|process| self.labels(process)).collect();
         self.unsaved |= self.jobs.retire(running, now);
+        let known_jobs = self.jobs.table.len();
         self.sources.values_mut().for_each(|source| source.present = false);
         for process in observation.live.iter().chain(&observation.ended) {
             let record = &process.record;
@@ -106,6 +107,7 @@ impl Ledger {
                 || now.abs_diff(*source.missing_since.get_or_insert(now)) < MEMORY_SECONDS
         });
         self.jobs.settle_hits();
+        self.unsaved |= self.jobs.table.len() > known_jobs;
     }
 
     /// What `counters` has that was not taken from this source before.

@@ -140,7 +140,7 @@ fn own_quotas_add_up_and_a_shared_one_counts_once() {
         let members = (1..=3).map(|n| member(process(n, 10, own), 500)).collect();
         assert_eq!(mib(&of_records(members, 8, false), "quota_bytes"), [expected]);
     }
-    assert_eq!(mib(&of_records(vec![process(1, 10, None)], 8, false), "quota_bytes"), []);
+    assert_eq!(mib(&of_records(vec![process(1, 10, None)], 8, false), "quota_bytes"), [0.0; 0]);
 }
 
 #[test]
@@ -176,8 +176,8 @@ fn the_series_stay_within_the_stated_cap_and_their_sums_stay_exact() {
         record.counters.kinds = [record.counters.kinds[0]; Kind::ALL.len()];
         Record { pinned_limit: Some(Bytes(1)), ..record }
     };
-    let series = |text: &str| text.lines().filter(|line| line.contains("user=")).count();
-    let per_job = series(&of_records(vec![busy(0)], 4, true)) + 1;
+    let series = |text: &str| text.lines().filter(|line| line.contains("pid=")).count();
+    let per_job = series(&of_records(vec![busy(0)], 4, true));
     assert!(REFERENCE.contains(&format!("at most {per_job} series")), "{per_job}");
 
     let text = of_records((0..200).map(busy).collect(), 4, true);
@@ -210,7 +210,7 @@ fn a_collector_that_fails_says_so_and_the_other_carries_on() {
     let text = expose(Err(io::ErrorKind::PermissionDenied.into()), cards, Ledger::new(8, false));
     assert_eq!(values(&text, "collector_success"), [0.0, 1.0, 1.0]);
     assert_eq!(mib(&text, "gpu_used_bytes"), [7.0]);
-    assert_eq!(mib(&text, "unmanaged_bytes"), []);
+    assert_eq!(mib(&text, "unmanaged_bytes"), [0.0; 0]);
 
     let broken = Cards::Read { cards: Vec::new(), failure: Some("lost".into()) };
     let scan = Scan { records: vec![process(1, 5, None)], ..Scan::default() };
