@@ -35,3 +35,5 @@ pub mod lock;
 pub mod pool;
 
 pub mod table;
+
+pub mod share;

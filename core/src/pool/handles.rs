@@ -135,8 +135,17 @@ impl<P: Properties> Handles<P> {
         }
     }
 
+    /// Does as [`Handles::shared`] for every handle that is mapped under a range.
+    pub fn shared_range(&self, start: Address, size: Bytes) {
+        let below = self.0.lock().mappings.range(..=start).next_back().map(|(&below, _)| below);
+        let first = below.unwrap_or(start);
+        self.mapped_in(first, start + size - first)
+            .into_iter()
+            .for_each(|(_, handle)| self.shared(handle));
+    }
+
     /// The handle mapped at each start in a range.
-    pub fn mapped_in(&self, start: Address, size: Bytes) -> Vec<(Address, Handle)> {
+    fn mapped_in(&self, start: Address, size: Bytes) -> Vec<(Address, Handle)> {
         let state = self.0.lock();
         state.mappings.range(start..start + size).map(|(&start, &handle)| (start, handle)).collect()
     }

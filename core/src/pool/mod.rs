@@ -208,3 +208,12 @@ impl<B: Backend> Pool<B> {
         self.clock.load(Ordering::Relaxed)
     }
 }
+
+/// The largest pinned block worth pooling: half of the host's memory. Filling a larger one could
+/// wake the kernel's out-of-memory killer, where the driver would just refuse.
+pub fn largest_pinned() -> Bytes {
+    // SAFETY: `sysconf` has no preconditions.
+    let [pages, size] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|n| unsafe { libc::sysconf(n) });
+    Bytes(pages.max(0) as u64 * size as u64 / 2)
+}

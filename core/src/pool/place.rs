@@ -32,6 +32,12 @@ impl<B: Backend> Place<B> {
         self.visit(|shelf, key, start| Some(shelf.tenure(key).block(start)))
     }
 
+    /// Whether a live block starts here.
+    #[inline]
+    pub fn is_start(&self) -> bool {
+        self.visit(|_, _, start| Some(start)) == Some(self.address)
+    }
+
     /// Rewrites the marks of the live block here.
     pub fn mark(&self, change: impl FnOnce(u32) -> u32) -> Option<()> {
         self.visit(|shelf, key, _| {

@@ -70,6 +70,12 @@ impl Stock {
         now - covered
     }
 
+    /// Runs `change` while no thread asks the driver about the pool in [`Stock::settle`].
+    pub fn alone<T>(&self, change: impl FnOnce() -> T) -> T {
+        let _settling = self.settling.lock();
+        change()
+    }
+
     /// The most that was drawn at once since the last call.
     pub fn take_peak(&self) -> Bytes {
         Bytes(self.peak.swap(self.drawn.load(Relaxed), Relaxed))
