@@ -2,3 +2,5 @@
 
 mod level_zero;
 mod lookup;
+
+mod cuda;

@@ -1,7 +1,7 @@
 //! Every test that runs real programs, with a module for each topic.
 
+mod deployment;
+mod first_use;
 mod run;
 mod service;
 mod unpacking;
-mod first_use;
-mod deployment;

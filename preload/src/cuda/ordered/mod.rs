@@ -1,0 +1,51 @@
+//! Memory that the driver pools itself: stream-ordered pools, and the allocation nodes of graphs.
+//!
+//! Those calls stay with the driver. We charge what its pools reserve, and trim them under pressure.
+
+pub mod graph;
+pub mod pool;
+mod reserve;
+
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::units::Bytes;
+
+use super::api::Status;
+use super::device::Device;
+use super::driver::cuCtxSynchronize;
+use super::{capture, context};
+
+/// Makes the charges what the driver's pools on a card reserve now.
+pub fn settle(device: &Device) {
+    reserve::each_on(device, |reserve| _ = reserve.settle(None));
+}
+
+pub fn tick(device: &Device) {
+    reserve::each_on(device, reserve::Reserve::tick);
+}
+
+pub fn give_back(device: &Device, pinned: bool, wanted: Bytes) -> Bytes {
+    let trim = || {
+        let (mut released, mut still_idle) = (Bytes::ZERO, Bytes::ZERO);
+        reserve::each_on(device, |reserve| {
+            if pinned == (reserve.stock.kind == Kind::Pinned) && released < wanted {
+                released += reserve.trim(Bytes::ZERO);
+                still_idle += reserve.stock.idle();
+            }
+        });
+        (released, still_idle)
+    };
+    let (released, still_idle) = trim();
+    // A free only counts for the driver once the host has seen its stream get there.
+    if released == Bytes::ZERO
+        && still_idle > Bytes::ZERO
+        && let Some(_pass) = capture::none_open()
+    {
+        context::each(|context| {
+            if context.device.ordinal == device.ordinal {
+                let _: Status = context.run(cuCtxSynchronize);
+            }
+        });
+        return trim().0;
+    }
+    released
+}

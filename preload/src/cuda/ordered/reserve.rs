@@ -1,0 +1,186 @@
+//! One of the driver's pools, and the charge for it.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use vramkeeper_core::backend::{Fault, persist};
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::lock::Lock;
+use vramkeeper_core::pool::{IDLE_TICKS, Stock};
+use vramkeeper_core::quota::Reservation;
+use vramkeeper_core::units::Bytes;
+
+use crate::cuda::api::*;
+use crate::cuda::capture;
+use crate::cuda::device::Device;
+use crate::cuda::driver::*;
+
+/// The driver's pools grow by this much at a time.
+const CHUNK: Bytes = Bytes::mib(32);
+
+pub const POOL_RESERVED: u32 = 5;
+const GRAPHS_RESERVED: u32 = 2;
+
+/// These are never freed. One whose pool is destroyed and empty serves the next pool of its kind.
+pub struct Reserve {
+    pub stock: Stock,
+    /// Whether we keep the pool from letting go at each synchronisation, unknown to the program.
+    pub kept_warm: AtomicBool,
+    device: &'static Device,
+    /// Zero for a destroyed pool, and for graphs.
+    handle: AtomicU64,
+    ticks: AtomicU32,
+}
+
+static ALL: Lock<Vec<&'static Reserve>> = Lock::new(Vec::new());
+
+pub fn each_on(device: &Device, visit: impl FnMut(&'static Reserve)) {
+    let all = ALL.lock().clone();
+    all.into_iter().filter(|reserve| reserve.device.ordinal == device.ordinal).for_each(visit);
+}
+
+pub fn find(pool: MemPool) -> Option<&'static Reserve> {
+    ALL.lock().iter().copied().find(|reserve| pool.0 != 0 && reserve.pool() == pool)
+}
+
+/// Finds or adds a pool, and runs `prepare` if it is new. Graphs have no handle.
+pub fn enter(
+    pool: MemPool,
+    device: &'static Device,
+    kind: Kind,
+    prepare: impl FnOnce(&Reserve),
+) -> &'static Reserve {
+    let account = device.account();
+    let mut all = ALL.lock();
+    let alike = || {
+        all.iter().copied().filter(|r| r.device.ordinal == device.ordinal && r.stock.kind == kind)
+    };
+    if let Some(known) = alike().find(|reserve| reserve.pool() == pool) {
+        return known;
+    }
+    let spare =
+        alike().find(|reserve| reserve.pool().0 == 0 && reserve.stock.charged() == Bytes::ZERO);
+    let reserve = spare.unwrap_or_else(|| {
+        let (kept_warm, handle, ticks) = Default::default();
+        let stock = Stock::new(account, kind, CHUNK);
+        all.push(Box::leak(Box::new(Reserve { stock, kept_warm, device, handle, ticks })));
+        all[all.len() - 1]
+    });
+    reserve.handle.store(pool.0, Relaxed);
+    prepare(reserve);
+    reserve
+}
+
+impl Reserve {
+    #[inline]
+    pub fn pool(&self) -> MemPool {
+        MemPool(self.handle.load(Relaxed))
+    }
+
+    /// Makes the call that destroys the pool. What is still allocated from it stays charged.
+    pub fn destroy(&self, call: impl Call) -> Status {
+        let status = self.stock.alone(|| {
+            let status = call();
+            if status.is_ok() {
+                self.handle.store(0, Relaxed);
+            }
+            status
+        });
+        self.settle(None);
+        status
+    }
+
+    #[inline]
+    fn reserved(&self) -> Option<Bytes> {
+        match (self.stock.kind, self.pool()) {
+            (Kind::Graph, _) => {
+                ask(|size| cuDeviceGetGraphMemAttribute(self.device.ordinal, GRAPHS_RESERVED, size))
+                    .ok()
+            }
+            (_, MemPool(0)) => Some(self.stock.charged() - self.stock.idle()),
+            (_, pool) => ask(|size| cuMemPoolGetAttribute(pool, POOL_RESERVED, size)).ok(),
+        }
+    }
+
+    /// Gives the growth that `paid` did not cover.
+    pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) -> Bytes {
+        self.stock.settle(paid, || self.reserved())
+    }
+
+    /// Gives how much the charge fell.
+    pub fn trim(&self, kept: Bytes) -> Bytes {
+        let before = self.stock.charged();
+        if before > kept {
+            let trim = || match (self.stock.kind, self.pool()) {
+                (Kind::Graph, _) => cuDeviceGraphMemTrim(self.device.ordinal),
+                (_, MemPool(0)) => Status::SUCCESS,
+                (_, pool) => cuMemPoolTrimTo(pool, kept),
+            };
+            self.stock.alone(|| capture::relaxed(trim));
+        }
+        self.settle(None);
+        before - self.stock.charged()
+    }
+
+    /// A pool that we keep warm shrinks to what the last few seconds needed.
+    pub fn tick(&self) {
+        self.settle(None);
+        if self.kept_warm.load(Relaxed)
+            && (self.ticks.fetch_add(1, Relaxed) + 1).is_multiple_of(IDLE_TICKS - 1)
+        {
+            self.trim(self.stock.take_peak().round_up(CHUNK));
+        }
+    }
+
+    /// Makes a call that draws `size` from the pool. The growth that it must cause is refused
+    /// beforehand. If it causes more and passes a limit, it is undone, and made again if room can
+    /// be found.
+    #[inline]
+    pub fn supply(&self, size: Bytes, call: impl Call, undo: impl Fn()) -> Result<(), Fault> {
+        if self.stock.shortfall(size) == Bytes::ZERO {
+            match call().result() {
+                Ok(()) if self.reserved() == Some(self.stock.charged()) => return Ok(()),
+                Ok(()) if self.accept(None) => return Ok(()),
+                Ok(()) => self.retract(&undo),
+                Err(Fault::OutOfMemory) => {}
+                error => return error,
+            }
+        }
+        self.grow(size, call, &undo)
+    }
+
+    #[cold]
+    fn grow(&self, size: Bytes, call: impl Call, undo: &impl Fn()) -> Result<(), Fault> {
+        let Stock { account, kind, .. } = self.stock;
+        let mut expected = self.stock.shortfall(size);
+        loop {
+            let reservation = account.reserve(kind, expected).map_err(|_| Fault::OutOfMemory)?;
+            // Finding that room may have trimmed this very pool.
+            if self.stock.shortfall(size) <= expected {
+                persist(account, kind, size, || call().result())?;
+                if self.accept(Some((reservation, expected))) {
+                    return Ok(());
+                }
+                self.retract(undo);
+            }
+            expected = self.stock.shortfall(size).max(expected + CHUNK);
+        }
+    }
+
+    /// Charges what a call made the pool reserve, and says whether that is within the limits.
+    #[cold]
+    fn accept(&self, paid: Option<(Reservation<'_>, Bytes)>) -> bool {
+        let Stock { account, kind, .. } = self.stock;
+        let before = self.stock.charged();
+        let within =
+            self.settle(paid) == Bytes::ZERO || account.try_reserve(kind, Bytes::ZERO).is_some();
+        if within && self.stock.charged() > before {
+            account.missed(kind);
+        }
+        within
+    }
+
+    fn retract(&self, undo: &impl Fn()) {
+        undo();
+        self.trim(Bytes::ZERO);
+    }
+}

@@ -1,0 +1,98 @@
+//! The measured overhead on one card, kept equal to the account's charge for it.
+
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::lock::Lock;
+use vramkeeper_core::quota::{Account, Reservation};
+use vramkeeper_core::units::Bytes;
+
+use super::usage::Usage;
+use crate::cuda::device::Device;
+use crate::cuda::ordered;
+
+/// What NVML counts for a process. Managed memory is not among it.
+const NAMED: [Kind; 5] = [Kind::Device, Kind::StreamOrdered, Kind::Vmm, Kind::Array, Kind::Graph];
+
+#[derive(Default)]
+pub struct Gauge {
+    /// Held while the primary context is created.
+    pub creating: Lock<()>,
+    state: Lock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    usage: Option<Usage>,
+    measured: Bytes,
+    /// The card's free memory plus what is charged by name, at the last sure reading. While this
+    /// stays the same, so does the overhead.
+    level: Option<Bytes>,
+}
+
+fn named(account: &Account) -> Bytes {
+    NAMED.into_iter().map(|kind| account.charged(kind)).sum()
+}
+
+impl Gauge {
+    pub(super) fn measured(&self) -> Bytes {
+        self.state.lock().measured
+    }
+
+    /// Finds this process in NVML. A context on the card must be current.
+    pub(super) fn identify(&self, device: &'static Device) {
+        let mut state = self.state.lock();
+        if state.usage.is_none() {
+            state.usage = Usage::find(&device.gpu);
+            state.usage.iter().for_each(|usage| device.account().found_in_nvml(usage.pid));
+        }
+    }
+
+    pub(super) fn absorb(&self, reservation: Reservation<'_>, size: Bytes) {
+        let mut state = self.state.lock();
+        (state.measured, state.level) = (state.measured + size, None);
+        reservation.keep();
+    }
+
+    pub(super) fn assume(&self, device: &'static Device, change: impl FnOnce(Bytes) -> Bytes) {
+        let mut state = self.state.lock();
+        let measured = change(state.measured);
+        state.set(device.account(), measured);
+    }
+
+    /// Reads NVML, unless `free` shows that nothing has changed. False if it cannot be read.
+    pub(super) fn refresh(&self, device: &'static Device, free: Option<Bytes>) -> bool {
+        ordered::settle(device);
+        let account = device.account();
+        let mut state = self.state.lock();
+        let Some(usage) = &state.usage else { return false };
+        let level = free.map(|free| free + named(account));
+        if level.is_some() && level == state.level {
+            return true;
+        }
+        // Memory that other threads are taking is charged before NVML sees it, and memory that they
+        // are giving back is charged after. So a reading can only be too low: one that would lower
+        // the charge is believed only if it repeats while the account stands still.
+        let epoch = account.settled();
+        let read = || {
+            let before = named(account);
+            usage.read().map(|used| used - before.max(named(account)))
+        };
+        let Some(reading) = read() else { return false };
+        let repeats = reading >= state.measured || read() == Some(reading);
+        let sure = repeats && epoch.is_some() && epoch == account.settled();
+        let measured = if sure { reading } else { reading.max(state.measured) };
+        state.set(account, measured);
+        state.level = level.filter(|_| sure);
+        true
+    }
+}
+
+impl State {
+    fn set(&mut self, account: &Account, measured: Bytes) {
+        if measured > self.measured {
+            account.force(Kind::Overhead, measured - self.measured);
+        } else if measured < self.measured {
+            account.release(Kind::Overhead, self.measured - measured);
+        }
+        self.measured = measured;
+    }
+}

@@ -1,0 +1,52 @@
+//! A kernel's first launch, which loads its code and may enlarge the stack of every thread.
+
+use std::cell::Cell;
+
+use vramkeeper_core::backend::Fault;
+use vramkeeper_core::units::Bytes;
+
+use super::limits::stack_growth;
+use super::{code, limited, watch, with_room};
+use crate::cuda::api::*;
+use crate::cuda::context::Context;
+use crate::cuda::driver::*;
+
+const LOCAL_SIZE: u32 = 3;
+
+/// `cuLaunchKernel` and its kin. `function` is a `CUfunction` or a `CUkernel`.
+#[inline]
+pub fn kernel(function: Function, call: impl Call) -> Status {
+    match limited().filter(|context| !context.watch.launched.lock().contains_key(&function)) {
+        None => with_room(call),
+        Some(context) => first(context, function, call),
+    }
+}
+
+#[cold]
+fn first(context: &'static Context, function: Function, call: impl Call) -> Status {
+    let local = match local_size(function) {
+        Err(Fault::OutOfMemory) => return Status::OUT_OF_MEMORY,
+        local => local.unwrap_or(Bytes::ZERO),
+    };
+    let status = watch(stack_growth(context.device, local), call);
+    // A launch that was only captured has not enlarged the stacks.
+    if status.is_ok() && stack_growth(context.device, local) == Bytes::ZERO {
+        context.watch.launched.lock().insert(function, ());
+    }
+    status
+}
+
+/// The local memory that each thread of a kernel needs. Asking loads the kernel.
+pub fn local_size(function: Function) -> Result<Bytes, Fault> {
+    let size = Cell::new(0);
+    let ask_about = |function| {
+        ask(|size| cuFuncGetAttribute(size, LOCAL_SIZE, function)).map(|local| size.set(local))
+    };
+    let mut status = watch(Bytes::ZERO, || ask_about(function).into());
+    if status == Status::INVALID_HANDLE {
+        let load =
+            || ask(|loaded| cuKernelGetFunction(loaded, function)).and_then(ask_about).into();
+        status = code::use_kernel(function, load);
+    }
+    status.result().map(|()| Bytes(size.get() as u64))
+}

@@ -1,0 +1,184 @@
+//! What no allocation call shows: contexts, code, stacks, streams and the device heap.
+//!
+//! The overhead is what NVML says the process holds, less what is charged by name. Asking takes half
+//! a millisecond, so it is only done when the card's free memory has changed: by the keeper, and
+//! under a limit also around each call that can add to it.
+
+pub mod code;
+mod gauge;
+pub mod launch;
+pub mod limits;
+mod usage;
+
+use vramkeeper_core::backend::{Fault, persist};
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::lock::Lock;
+use vramkeeper_core::table::Table;
+use vramkeeper_core::units::Bytes;
+
+pub use self::gauge::Gauge;
+use super::api::*;
+use super::context::{self, Context};
+use super::device::Device;
+use super::driver::*;
+
+/// A context costs about 2 KiB for each thread that the card can run. This is a little under that,
+/// so that no context is refused that would have fitted.
+const CONTEXT_PER_THREAD: u64 = 1920;
+
+/// How much idle memory is given back at a time for a call whose need is unknown.
+const GUESS: Bytes = Bytes::mib(256);
+
+/// What is known of one context's overhead.
+#[derive(Default)]
+pub struct Watch {
+    /// Kernels that can be launched without taking memory.
+    launched: Lock<Table<Function, ()>>,
+    /// Libraries whose data has been loaded.
+    loaded: Lock<Table<Library, ()>>,
+    promises: Lock<limits::Promises>,
+}
+
+/// Makes a call that may add to the overhead, and gives what it added. `expected` is refused
+/// beforehand. If the call takes more and passes a limit, it is undone, and made again if room can
+/// be found.
+pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Result<Bytes, Fault> {
+    let Some(context) = limited() else { return with_room(call).result().map(|()| Bytes::ZERO) };
+    let attempt = |expected| measured(context, expected, call).map(|cost| ((), cost));
+    insist(context.device, expected, attempt, |()| measured(context, Bytes::ZERO, &undo).into())
+}
+
+/// As [`admit`], for a call that cannot be undone or that gives memory back.
+pub fn watch(expected: Bytes, call: impl Call) -> Status {
+    let Some(context) = limited() else { return with_room(call) };
+    let account = context.device.account();
+    let cost = measured(context, expected, call);
+    if let Ok(cost) = cost
+        && cost > expected
+        && !fits(context.device)
+        && account.snapshot().idle() > Bytes::ZERO
+    {
+        account.relieve(Kind::Overhead, cost);
+    }
+    cost.into()
+}
+
+/// Makes a call again while it lacks memory and idle memory can be given back.
+#[inline]
+pub fn with_room(call: impl Call) -> Status {
+    let mut status = call();
+    while status == Status::OUT_OF_MEMORY
+        && context::current().is_some_and(|c| c.device.account().relieve(Kind::Overhead, GUESS))
+    {
+        status = call();
+    }
+    status
+}
+
+pub fn admit_context(
+    device: &'static Device,
+    create: impl Fn() -> Result<&'static Context, Fault>,
+    undo: impl Fn(&'static Context) -> Status,
+) -> Result<Bytes, Fault> {
+    usage::start_early();
+    let attempt = |expected| {
+        let before = device.gauge.measured();
+        let context = paying(device, expected, &create)?;
+        context.run(|| {
+            device.gauge.identify(device);
+            Status::SUCCESS
+        });
+        device.gauge.refresh(device, None);
+        Ok((context, device.gauge.measured() - before))
+    };
+    insist(device, context_estimate(device), attempt, undo)
+}
+
+pub fn forget_context(gone: &Context) {
+    let (device, watch) = (gone.device, &gone.watch);
+    watch.launched.lock().clear();
+    watch.loaded.lock().clear();
+    watch.promises.lock().cancel(device);
+    let kept = context::any_on(device).map(|_| device.gauge.measured() - context_estimate(device));
+    if !device.gauge.refresh(device, None) {
+        device.gauge.assume(device, |_| kept.unwrap_or(Bytes::ZERO));
+    }
+}
+
+impl Context {
+    /// Brings the charge up to date, given the card's free memory. The context must be current.
+    pub fn reconcile(&self, free: Bytes) -> bool {
+        let known = self.device.gauge.refresh(self.device, Some(free));
+        self.watch.promises.lock().redeem(self.device);
+        known
+    }
+}
+
+/// The current context, if a limit is in force on its card.
+#[inline]
+fn limited() -> Option<&'static Context> {
+    context::current().filter(|context| context.device.account().limit().is_some())
+}
+
+fn context_estimate(device: &Device) -> Bytes {
+    Bytes(device.threads() * CONTEXT_PER_THREAD)
+}
+
+fn fits(device: &'static Device) -> bool {
+    device.account().try_reserve(Kind::Overhead, Bytes::ZERO).is_some()
+}
+
+fn insist<T>(
+    device: &'static Device,
+    mut expected: Bytes,
+    attempt: impl Fn(Bytes) -> Result<(T, Bytes), Fault>,
+    undo: impl Fn(T) -> Status,
+) -> Result<Bytes, Fault> {
+    for _ in 0..3 {
+        let (made, cost) = attempt(expected)?;
+        if cost <= expected || fits(device) {
+            return Ok(cost);
+        }
+        undo(made);
+        expected = cost;
+    }
+    Err(Fault::OutOfMemory)
+}
+
+/// Reserves `expected`, makes the call, and takes it to have cost that until it is measured.
+fn paying<T>(
+    device: &'static Device,
+    expected: Bytes,
+    call: impl FnMut() -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let account = device.account();
+    let reserve = || account.reserve(Kind::Overhead, expected).map_err(|_| Fault::OutOfMemory);
+    let reservation = (expected > Bytes::ZERO).then(reserve).transpose()?;
+    let made = persist(account, Kind::Overhead, expected.max(GUESS), call)?;
+    if let Some(reservation) = reservation {
+        device.gauge.absorb(reservation, expected);
+    }
+    Ok(made)
+}
+
+fn measured(
+    context: &'static Context,
+    expected: Bytes,
+    call: impl Fn() -> Status,
+) -> Result<Bytes, Fault> {
+    let device = context.device;
+    let free = || ask(|free| cuMemGetInfo_v2(free, &mut Bytes(0))).ok();
+    let before = device.gauge.measured();
+    let (free_before, free_after) = paying(device, expected, || {
+        let free_before = free();
+        call().result().map(|()| (free_before, free()))
+    })?;
+    if let (Some(earlier), Some(later)) = (free_before, free_after)
+        && (earlier != later || expected > Bytes::ZERO)
+        && !context.reconcile(later)
+    {
+        // Without NVML there is only the change in free memory, which neighbours can disturb.
+        device.gauge.assume(device, |measured| measured + earlier - later - expected);
+    }
+    Ok(device.gauge.measured() - before)
+}

@@ -1,0 +1,133 @@
+//! This process's memory on a card, as NVML and so the host's `nvidia-smi` show it.
+
+use std::ffi::{CString, c_char};
+use std::sync::{Once, OnceLock};
+
+use vramkeeper_core::gpu::Gpu;
+use vramkeeper_core::pool::PAGE;
+use vramkeeper_core::units::Bytes;
+use vramkeeper_core::{log, state, thread};
+
+use crate::cuda::api::ask;
+use crate::cuda::driver::{cuMemAlloc_v2, cuMemFree_v2};
+use crate::lookup::{Library, imports};
+
+static NVML: Library = Library::new(c"libnvidia-ml.so.1", c"nvml", &[]);
+
+const SUCCESS: u32 = 0;
+const UNINITIALIZED: u32 = 1;
+const INSUFFICIENT_SIZE: u32 = 7;
+const FUNCTION_NOT_FOUND: u32 = 13;
+
+/// The inode that the kernel gives to the first pid namespace.
+const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
+
+/// `nvmlProcessInfo_v2_t`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Process {
+    pid: u32,
+    used: Bytes,
+    instances: [u32; 2],
+}
+
+imports! {
+    library NVML, status u32, missing FUNCTION_NOT_FOUND;
+    safe fn nvmlInit_v2();
+    unsafe fn nvmlDeviceGetHandleByUUID(uuid: *const c_char, card: &mut usize);
+    unsafe fn nvmlDeviceGetComputeRunningProcesses_v2(card: usize, count: &mut u32, all: *mut Process);
+    unsafe fn nvmlDeviceGetComputeRunningProcesses_v3(card: usize, count: &mut u32, all: *mut Process);
+}
+
+fn is_ready() -> bool {
+    static READY: OnceLock<bool> = OnceLock::new();
+    *READY.get_or_init(|| NVML.load() && nvmlInit_v2() == SUCCESS)
+}
+
+/// NVML takes 12 ms to start, which can pass while the driver creates a context.
+pub fn start_early() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| drop(thread::spawn("vramkeeper-nvml", || _ = is_ready())));
+}
+
+pub struct Usage {
+    /// The card's UUID as a GPU, or as a MIG instance.
+    name: CString,
+    pub pid: u32,
+}
+
+impl Usage {
+    /// A context on the card must be current.
+    pub fn find(gpu: &Gpu) -> Option<Usage> {
+        let uuid = gpu.uuid.to_string();
+        let names = [uuid.clone(), uuid.replacen("GPU", "MIG", 1)].map(CString::new);
+        let named = names.into_iter().flatten().map(|name| Usage { name, pid: std::process::id() });
+        let found = named.filter(|_| is_ready()).find_map(Usage::identified);
+        if found.is_none() {
+            log!("NVML does not show this process, so the driver's own memory is estimated");
+        }
+        found
+    }
+
+    /// Zero if the process has no context on the card.
+    pub fn read(&self) -> Option<Bytes> {
+        Some(used_by(&self.processes()?, self.pid)).filter(|&used| used != Bytes::MAX)
+    }
+
+    /// In a container NVML may give the host's pids. Ours is then the one that follows allocations.
+    fn identified(self) -> Option<Usage> {
+        let mut listed = self.processes()?;
+        let namespace = std::fs::read_link("/proc/self/ns/pid");
+        if namespace.is_ok_and(|name| name.as_os_str() == HOST_PID_NAMESPACE)
+            && used_by(&listed, self.pid) > Bytes::ZERO
+        {
+            return Some(self);
+        }
+        for _ in 0..4 {
+            let size = Bytes(PAGE.0 * (1 + state::random() % 4));
+            let block = ask(|block| cuMemAlloc_v2(block, size)).ok()?;
+            let during = self.processes();
+            cuMemFree_v2(block);
+            let (during, after) = (during?, self.processes()?);
+            let followed = |process: &&Process| {
+                used_by(&during, process.pid) == process.used + size
+                    && used_by(&after, process.pid) == process.used
+            };
+            if let [only] = listed.iter().filter(followed).collect::<Vec<_>>()[..] {
+                return Some(Usage { pid: only.pid, ..self });
+            }
+            listed = after;
+        }
+        None
+    }
+
+    fn processes(&self) -> Option<Vec<Process>> {
+        let mut card = 0;
+        // SAFETY: the name is a C string.
+        let mut find = || unsafe { nvmlDeviceGetHandleByUUID(self.name.as_ptr(), &mut card) };
+        // The program may have shut NVML down more often than it started it.
+        match find() {
+            SUCCESS => {}
+            UNINITIALIZED if nvmlInit_v2() == SUCCESS && find() == SUCCESS => {}
+            _ => return None,
+        }
+        let list = match nvmlDeviceGetComputeRunningProcesses_v3::present() {
+            true => nvmlDeviceGetComputeRunningProcesses_v3,
+            false => nvmlDeviceGetComputeRunningProcesses_v2,
+        };
+        for room in [64, 4096] {
+            let (mut all, mut count) = (vec![Process::default(); room], room as u32);
+            // SAFETY: there is room for `count` entries.
+            match unsafe { list(card, &mut count, all.as_mut_ptr()) } {
+                SUCCESS => return Some(all.into_iter().take(count as usize).collect()),
+                INSUFFICIENT_SIZE => {}
+                _ => break,
+            }
+        }
+        None
+    }
+}
+
+fn used_by(processes: &[Process], pid: u32) -> Bytes {
+    processes.iter().find(|process| process.pid == pid).map_or(Bytes::ZERO, |process| process.used)
+}
