@@ -2,6 +2,7 @@
 
 mod deployment;
 mod first_use;
+mod leaks;
 mod run;
 mod service;
 mod unpacking;

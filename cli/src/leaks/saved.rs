@@ -151,3 +151,63 @@ fn frame(fields: Fields<'_>) -> Result<Frame> {
         python: flag("python")?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use vramkeeper_core::leaks::report::text::{self, Detail};
+    use vramkeeper_core::leaks::report::{Suppressions, to_json};
+
+    use super::*;
+    use crate::leaks::{folded, page, pprof};
+
+    const FIXTURE: &str = include_str!("../../../tests/fixtures/leaks/report-v1.json");
+
+    /// The JSON pointer of every value within `value`.
+    fn pointers(value: &Value, path: String) -> Vec<String> {
+        let children: Vec<_> = match value {
+            Value::Object(fields) => fields.iter().map(|(name, it)| (name.clone(), it)).collect(),
+            Value::Array(items) => (0..).map(|at: u32| at.to_string()).zip(items).collect(),
+            _ => Vec::new(),
+        };
+        let below =
+            children.into_iter().flat_map(|(name, it)| pointers(it, format!("{path}/{name}")));
+        below.chain([path.clone()]).collect()
+    }
+
+    #[test]
+    fn version_1_is_read_and_written_back_unchanged() {
+        assert_eq!(to_json(&parse(FIXTURE.as_bytes()).unwrap()), FIXTURE);
+    }
+
+    #[test]
+    fn any_value_anywhere_is_refused_or_shown_in_every_form() {
+        let good: Value = serde_json::from_str(FIXTURE).unwrap();
+        let (mut shown, mut refused) = (0, 0);
+        for pointer in pointers(&good, String::new()) {
+            for odd in [json!(null), json!(0), json!(u64::MAX), json!(""), json!([]), json!({})] {
+                let mut report = good.clone();
+                *report.pointer_mut(&pointer).unwrap() = odd;
+                let Ok(mut processes) = parse(report.to_string().as_bytes()) else {
+                    refused += 1;
+                    continue;
+                };
+                for process in &mut processes {
+                    process.judge(&Suppressions::default());
+                    text::report(process, Detail::Usual);
+                }
+                _ = (folded::text(&processes), page::html(&processes), pprof::profile(&processes));
+                shown += 1;
+            }
+        }
+        assert!(shown > 100 && refused > 100, "{shown} shown, {refused} refused");
+    }
+
+    #[test]
+    fn a_report_cut_anywhere_is_called_damaged() {
+        for length in (1..FIXTURE.len() - 1).step_by(7) {
+            let error = parse(&FIXTURE.as_bytes()[..length]).unwrap_err().to_string();
+            assert!(error.contains("damaged"), "{length}: {error}");
+        }
+    }
+}

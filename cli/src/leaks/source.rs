@@ -29,7 +29,8 @@ fn of_file(path: &Path) -> Result<Vec<Process>> {
     (&file).take(MOST_REPORT_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MOST_REPORT_BYTES, too_large);
     if !bytes.starts_with(&store::MAGIC) {
-        return saved::parse(&bytes);
+        // A library that reported on its own has left the symbols to us.
+        return Ok(with_symbols(saved::parse(&bytes)?, &mut Symbols::default()));
     }
     let process = store::decode(&bytes, state::is_locked(&file)).map_err(|cause| anyhow!(cause))?;
     Ok(with_symbols(vec![process], &mut Symbols::default()))

@@ -29,6 +29,9 @@ impl Symbols {
 
     /// The functions inlined at this frame, innermost first, and then its own.
     fn expand(&mut self, frame: &Frame) -> Vec<Frame> {
+        if !frame.function.is_empty() || !frame.file.is_empty() {
+            return vec![frame.clone()];
+        }
         let look_up = || {
             let key = (frame.module.clone(), frame.build_id.clone());
             let open = || Module::open(Path::new(&frame.module), &frame.build_id);

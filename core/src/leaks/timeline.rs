@@ -69,3 +69,25 @@ fn thin_out(store: &Store, halvings: u32) -> usize {
     }
     kept
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::leaks::store::decode;
+
+    #[test]
+    fn a_long_history_keeps_its_shape_in_few_samples() {
+        let (store, timeline) = (Store::in_memory("").unwrap(), Timeline::default());
+        (0..100_000).for_each(|step| timeline.change(&store, 10 * step, Kind::Device, 10));
+        timeline.change(&store, 999_990, Kind::Pinned, 7);
+        let process = decode(&store.image(), true).unwrap();
+        assert!((MOST_SAMPLES / 2..=MOST_SAMPLES).contains(&process.timeline.len()));
+        let (period, last) = (2048, process.timeline.last().unwrap());
+        assert!(process.timeline.windows(2).all(|pair| pair[1].at_ms - pair[0].at_ms < 2 * period));
+        assert!(process.timeline.iter().all(|at| at.gpu_bytes - at.at_ms <= period + 10));
+        assert_eq!(
+            (last.gpu_bytes, last.pinned_bytes, process.peak_bytes),
+            (1_000_000, 7, 1_000_000)
+        );
+    }
+}

@@ -46,10 +46,10 @@ pub fn svg(process: &Process) -> String {
             let steps = samples
                 .iter()
                 .map(|sample| format!("H{:.1}V{:.1}", x(sample.at_ms), y(bytes(sample))));
+            let line = format!("M{LEFT} {BOTTOM}{}H{RIGHT}", steps.collect::<String>());
             svg += &format!(
-                "<g class=\"{class}\"><path d=\"M{LEFT} {BOTTOM}{}H{RIGHT}V{BOTTOM}\"/>\
-                 <text x=\"{at}\" y=\"14\">{name}</text></g>\n",
-                steps.collect::<String>()
+                "<g class=\"{class}\"><path class=\"area\" d=\"{line}V{BOTTOM}\"/><path d=\"{line}\"/>\
+                 <text x=\"{at}\" y=\"14\">{name}</text></g>\n"
             );
         }
     };

@@ -1,0 +1,46 @@
+//! Caches and suppressed sites are listed apart, and do not fail a run.
+
+use super::*;
+
+#[test]
+fn a_frameworks_cache_passes_but_a_leak_beside_it_fails() {
+    let machine = Machine::new();
+    machine.write("libc10_cuda.so", fs::read(plugin(256)).unwrap());
+    let cache = ["start", "size=11", "unloaded=./libc10_cuda.so"];
+    let finished = checked(&machine, obey()).args(cache).succeeds();
+    assert_says(&finished.stderr, &["Cached on purpose by PyTorch: 11 bytes"]);
+    assert_eq!(
+        checked(&machine, obey()).args(cache).args(["size=22", "leak"]).finish().code(),
+        FOUND
+    );
+    assert_eq!(saved(&machine)["leaked_bytes"], 22);
+}
+
+#[test]
+fn a_suppression_applies_to_a_run_and_to_a_saved_report() {
+    let machine = Machine::new();
+    machine.write("known.txt", "# loaded once\r\nplugin_take\r\n");
+    let words = ["start".into(), "size=11".into(), format!("unloaded={}", plugin(256).display())];
+    let options = ["--error-exitcode", "42", "--suppressions", "known.txt"];
+    let finished = machine.preloaded(&options, obey()).args(&words).succeeds();
+    assert_says(&finished.stderr, &["Suppressed by plugin_take: 11 bytes"]);
+    assert_eq!(machine.preloaded(&options, obey()).args(&words).arg("leak").finish().code(), FOUND);
+
+    assert_eq!(checked(&machine, obey()).args(&words).finish().code(), FOUND);
+    let judge = |options: &[&str]| {
+        machine.vramkeeper(&["leaks", "report.json"]).args(options).finish().code()
+    };
+    assert_eq!([judge(&options[..2]), judge(&options)], [FOUND, 0]);
+}
+
+#[test]
+fn a_bad_suppressions_file_stops_the_run_before_it_starts() {
+    let machine = Machine::new();
+    machine.write("all.txt", "fine\n*\n");
+    for (file, cause) in [("all.txt", "line 2"), ("absent.txt", "No such file")] {
+        let finished =
+            machine.preloaded(&["--leaks", "--suppressions", file], "echo").arg("ran").finish();
+        assert_eq!((finished.code(), finished.stdout.as_str()), (2, ""));
+        assert_says(&finished.stderr, &[file, cause]);
+    }
+}
