@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy
-from numba import cuda  # type: ignore[import-not-found]
+from numba import cuda
 from workload import serve, time_once
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 
-import torch  # type: ignore[import-not-found]
+import torch
 from workload import serve, time_once
 
 

@@ -57,6 +57,11 @@ pub trait Pinned: Send {
     /// The context that takes the memory with it when it is destroyed.
     fn context(&self) -> u64;
 
+    /// Whether releasing it now would hold up nothing. An unused ring stays until that is so.
+    fn is_quiet(&self) -> bool {
+        true
+    }
+
     /// Gives it back to the driver, from any thread.
     fn release(&mut self) -> Result<(), Failed>;
 }
@@ -84,7 +89,13 @@ pub unsafe fn copy(account: &'static Account, request: &Request, link: &mut impl
     unsafe { copy_through(&RINGS, cores, account, request, link) }
 }
 
-/// Releases the rings that `context` owns. Call it before the driver destroys the context.
+/// Waits until no copy uses a ring of `context`, and stages none until the result is dropped. Hold
+/// it over a call that may end the context, if other contexts use its rings.
+pub fn pause(context: u64) -> impl Drop {
+    RINGS.pause(context)
+}
+
+/// Releases the rings that `context` owns, which the driver is about to destroy or just has.
 pub fn context_ending(context: u64) {
     RINGS.release_all_of(context);
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::cores::Node;
 use super::plan::{Plan, Request};
-use super::{Link, Pinned};
+use super::{Failed, Link, Pinned};
 use crate::gpu::Kind;
 use crate::quota::{Account, Tenant};
 use crate::units::{Address, Bytes};
@@ -14,6 +14,7 @@ use crate::units::{Address, Bytes};
 /// A transfer runs at half speed while its slot is still in some core's own cache, so a ring is
 /// larger than those of all workers together.
 pub const RING: Bytes = Bytes::mib(32);
+const SIGNED: i64 = RING.0 as i64;
 
 /// One for each direction of the link. Further copies take turns.
 pub const MOST_RINGS: usize = 2;
@@ -45,11 +46,11 @@ struct Shelf {
     idle: Vec<Ring>,
     /// The context of each ring that is in use, or `None` for one being made or released.
     out: Vec<Option<u64>>,
-    /// Rings that the driver would not take back.
-    lost: usize,
+    /// Rings that the driver would not take back. They stay charged until their context ends.
+    lost: Vec<Ring>,
     held_off_at: Option<Instant>,
-    /// Threads that are waiting for the rings in use. Meanwhile none is lent or made.
-    vacating: usize,
+    /// While there is one, no ring is lent or made.
+    pauses: usize,
     /// The accounts that have us as a tenant.
     accounts: Vec<&'static Account>,
 }
@@ -88,8 +89,16 @@ impl Drop for Lent {
         let Some(ring) = self.ring.take() else { return };
         let mut shelf = self.rings.shelf();
         self.rings.strike(&mut shelf, Some(ring.memory.context()));
-        ring.account.idle_changed(Kind::Pinned, RING.0 as i64);
+        ring.account.idle_changed(Kind::Pinned, SIGNED);
         shelf.idle.push(Ring { idle_ticks: 0, ..ring });
+    }
+}
+
+pub struct Pause<'a>(&'a Rings);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.shelf().pauses -= 1;
     }
 }
 
@@ -98,9 +107,9 @@ impl Rings {
         let shelf = Shelf {
             idle: Vec::new(),
             out: Vec::new(),
-            lost: 0,
+            lost: Vec::new(),
             held_off_at: None,
-            vacating: 0,
+            pauses: 0,
             accounts: Vec::new(),
         };
         Rings { shelf: Mutex::new(shelf), handed_in: Condvar::new() }
@@ -123,12 +132,25 @@ impl Rings {
         Some(Lent { rings: self, ring: Some(ring) })
     }
 
-    pub fn release_all_of(&self, context: u64) {
+    pub fn pause(&self, context: u64) -> Pause<'_> {
+        let mut shelf = self.shelf();
+        shelf.pauses += 1;
         // A ring that is being made or released may be this context's too.
         let busy = |shelf: &mut Shelf| shelf.out.iter().any(|out| out.is_none_or(|c| c == context));
-        let shelf = self.handed_in.wait_while(self.shelf(), busy);
-        let shelf = shelf.unwrap_or_else(PoisonError::into_inner);
-        self.release(shelf, |ring| ring.memory.context() == context);
+        drop(self.handed_in.wait_while(shelf, busy));
+        Pause(self)
+    }
+
+    pub fn release_all_of(&self, context: u64) {
+        let _pause = self.pause(context);
+        let mut shelf = self.shelf();
+        let Shelf { idle, lost, .. } = &mut *shelf;
+        for ring in lost.extract_if(.., |ring| ring.memory.context() == context) {
+            ring.account.quarantined(Kind::Pinned, -SIGNED);
+            ring.account.idle_changed(Kind::Pinned, SIGNED);
+            idle.push(ring);
+        }
+        self.release(shelf, |ring| ring.memory.context() == context, |_| true);
     }
 
     fn take(&self, patience: Duration, fits: impl Fn(&Ring) -> bool) -> Option<Ring> {
@@ -139,13 +161,13 @@ impl Rings {
         };
         let waited = self.handed_in.wait_timeout_while(self.shelf(), patience, may_come);
         let (mut shelf, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        if shelf.vacating > 0 {
+        if shelf.pauses > 0 {
             return None;
         }
         let at = newest(&shelf)?;
         let ring = shelf.idle.remove(at);
         shelf.out.push(Some(ring.memory.context()));
-        ring.account.idle_changed(Kind::Pinned, -(RING.0 as i64));
+        ring.account.idle_changed(Kind::Pinned, -SIGNED);
         Some(ring)
     }
 
@@ -156,7 +178,7 @@ impl Rings {
         link: &mut impl Link,
     ) -> Option<Ring> {
         let mut shelf = self.shelf();
-        if shelf.idle.len() + shelf.out.len() + shelf.lost >= MOST_RINGS || shelf.is_held_off() {
+        if shelf.idle.len() + shelf.out.len() + shelf.lost.len() >= MOST_RINGS || shelf.is_held_off() {
             return None;
         }
         shelf.out.push(None);
@@ -188,24 +210,35 @@ impl Rings {
         })
     }
 
-    /// Releases the chosen idle rings, with the shelf unlocked, and says how many bytes came free.
-    fn release(&self, mut shelf: MutexGuard<'_, Shelf>, chosen: impl Fn(&Ring) -> bool) -> Bytes {
+    /// Releases the chosen idle rings that are also `ready`, which is asked with the shelf unlocked.
+    /// Says how many bytes came free.
+    fn release(
+        &self,
+        mut shelf: MutexGuard<'_, Shelf>,
+        chosen: impl Fn(&Ring) -> bool,
+        ready: impl Fn(&Ring) -> bool,
+    ) -> Bytes {
         let leaving: Vec<Ring> = shelf.idle.extract_if(.., |ring| chosen(ring)).collect();
         shelf.out.extend(leaving.iter().map(|_| None));
         drop(shelf);
         let mut freed = Bytes::ZERO;
         for mut ring in leaving {
-            ring.account.idle_changed(Kind::Pinned, -(RING.0 as i64));
-            let released = ring.memory.release().is_ok();
-            if released {
-                ring.account.release(Kind::Pinned, RING);
-                freed += RING;
-            } else {
-                ring.account.quarantined(Kind::Pinned, RING.0 as i64);
+            let outcome = ready(&ring).then(|| ring.memory.release());
+            if outcome.is_some() {
+                ring.account.idle_changed(Kind::Pinned, -SIGNED);
             }
-            let mut shelf = self.shelf();
-            shelf.lost += usize::from(!released);
-            self.strike(&mut shelf, None);
+            match outcome {
+                Some(Ok(())) => {
+                    ring.account.release(Kind::Pinned, RING);
+                    freed += RING;
+                }
+                Some(Err(Failed)) => {
+                    ring.account.quarantined(Kind::Pinned, SIGNED);
+                    self.shelf().lost.push(ring);
+                }
+                None => self.shelf().idle.push(ring),
+            }
+            self.strike(&mut self.shelf(), None);
         }
         freed
     }
@@ -227,15 +260,15 @@ impl Rings {
         if shelf.idle.is_empty() && shelf.out.is_empty() {
             return Bytes::ZERO;
         }
-        shelf.vacating += 1;
+        shelf.pauses += 1;
         let waited = self.handed_in.wait_timeout_while(shelf, PATIENCE, |s| !s.out.is_empty());
         let (mut shelf, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        shelf.vacating -= 1;
+        shelf.pauses -= 1;
         shelf.held_off_at = Some(Instant::now());
         // Rings that another thread released meanwhile are as good a reason to try again.
         let by_others =
             if shelf.idle.is_empty() && shelf.out.is_empty() { RING } else { Bytes::ZERO };
-        self.release(shelf, |_| true) + by_others
+        self.release(shelf, |_| true, |_| true) + by_others
     }
 
     /// Ages the rings that are charged to `account`.
@@ -243,13 +276,13 @@ impl Rings {
         let mut shelf = self.shelf();
         let charged = shelf.idle.iter_mut().filter(|ring| std::ptr::eq(ring.account, account));
         charged.for_each(|ring| ring.idle_ticks += 1);
-        self.release(shelf, |ring| ring.idle_ticks >= IDLE_TICKS);
+        self.release(shelf, |ring| ring.idle_ticks >= IDLE_TICKS, |ring| ring.memory.is_quiet());
     }
 }
 
 impl Shelf {
     fn is_held_off(&self) -> bool {
-        self.vacating > 0 || self.held_off_at.is_some_and(|since| since.elapsed() < HOLD_OFF)
+        self.pauses > 0 || self.held_off_at.is_some_and(|since| since.elapsed() < HOLD_OFF)
     }
 }
 
