@@ -178,7 +178,9 @@ impl Rings {
         link: &mut impl Link,
     ) -> Option<Ring> {
         let mut shelf = self.shelf();
-        if shelf.idle.len() + shelf.out.len() + shelf.lost.len() >= MOST_RINGS || shelf.is_held_off() {
+        if shelf.idle.len() + shelf.out.len() + shelf.lost.len() >= MOST_RINGS
+            || shelf.is_held_off()
+        {
             return None;
         }
         shelf.out.push(None);

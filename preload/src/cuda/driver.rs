@@ -6,6 +6,7 @@ use vramkeeper_core::backend::Handle;
 use vramkeeper_core::units::{Address, Bytes};
 
 use super::api::*;
+use super::copy::shapes::Copy2D;
 use crate::lookup::imports;
 
 pub type Callback = extern "C" fn(Stream, Status, *mut c_void);
@@ -45,6 +46,7 @@ imports! {
     unsafe fn cuStreamAddCallback(stream: Stream, callback: Callback, data: *mut c_void, flags: u32);
     safe fn cuThreadExchangeStreamCaptureMode(mode: &mut u32);
     safe fn cuEventCreate(event: &mut Event, flags: u32);
+    safe fn cuEventRecord(event: Event, stream: Stream);
     safe fn cuEventQuery(event: Event);
     safe fn cuEventDestroy_v2(event: Event);
 
@@ -56,6 +58,10 @@ imports! {
     safe fn cuMemHostRegister_v2(start: Address, size: Bytes, flags: u32);
     safe fn cuMemHostUnregister(start: Address);
     safe fn cuMemGetAddressRange_v2(start: &mut Address, size: &mut Bytes, address: Address);
+    unsafe fn cuPointerGetAttributes(count: u32, attributes: *const u32, places: *const *mut c_void, address: Address);
+    unsafe fn cuMemcpyHtoDAsync_v2(to: Address, from: Address, size: Bytes, stream: Stream);
+    unsafe fn cuMemcpyDtoHAsync_v2(to: Address, from: Address, size: Bytes, stream: Stream);
+    unsafe fn cuMemcpy2DAsync_v2(copy: &Copy2D, stream: Stream);
     safe fn cuMemsetD8Async(start: Address, value: u8, size: Bytes, stream: Stream);
 
     safe fn cuMemGetAllocationGranularity(size: &mut Bytes, properties: &HandleProperties, option: u32);

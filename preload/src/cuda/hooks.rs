@@ -12,6 +12,7 @@ use super::driver::cuStreamDestroy_v2 as destroy_stream;
 use super::ipc::IpcHandle;
 use super::ordered::{graph, pool};
 use super::overhead::{self, code, launch, limits};
+use super::staging::{DOWN, EITHER, UP};
 use super::{allocate, array, capture, copy, device, free, ipc, lifetime, peer, pointer, vmm};
 use crate::lookup::hooks;
 
@@ -183,12 +184,21 @@ hooks! {
         => launch::kernel(kernel, call);
 
     // Copies.
-    cuMemcpy | cuMemcpy_ptds | cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds
-        | cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds | cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds
-        (to: Address, from: Address, size: Bytes) => copy::linear(to, from, size, Order::blocking(PER_THREAD), call);
-    cuMemcpyAsync | cuMemcpyAsync_ptsz | cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz
-        | cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz | cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz
-        (to: Address, from: Address, size: Bytes, stream: Stream)
+    cuMemcpy | cuMemcpy_ptds (to: Address, from: Address, size: Bytes)
+        => copy::hosted(to, from, size, EITHER, Order::blocking(PER_THREAD), call);
+    cuMemcpyAsync | cuMemcpyAsync_ptsz (to: Address, from: Address, size: Bytes, stream: Stream)
+        => copy::hosted(to, from, size, EITHER, Order::on(stream, PER_THREAD), call);
+    cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds (to: Address, from: Address, size: Bytes)
+        => copy::hosted(to, from, size, UP, Order::blocking(PER_THREAD), call);
+    cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz (to: Address, from: Address, size: Bytes, stream: Stream)
+        => copy::hosted(to, from, size, UP, Order::on(stream, PER_THREAD), call);
+    cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds (to: Address, from: Address, size: Bytes)
+        => copy::hosted(to, from, size, DOWN, Order::blocking(PER_THREAD), call);
+    cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz (to: Address, from: Address, size: Bytes, stream: Stream)
+        => copy::hosted(to, from, size, DOWN, Order::on(stream, PER_THREAD), call);
+    cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds (to: Address, from: Address, size: Bytes)
+        => copy::linear(to, from, size, Order::blocking(PER_THREAD), call);
+    cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz (to: Address, from: Address, size: Bytes, stream: Stream)
         => copy::linear(to, from, size, Order::on(stream, PER_THREAD), call);
     cuMemcpyPeer | cuMemcpyPeer_ptds (to: Address, to_context: Ctx, from: Address, from_context: Ctx, size: Bytes)
         => copy::linear(to, from, size, Order::blocking(PER_THREAD), call);

@@ -1,6 +1,6 @@
 //! The creation and the end of contexts.
 
-use vramkeeper_core::leaks;
+use vramkeeper_core::{leaks, staging};
 
 use super::api::*;
 use super::context::{self, Context, Role};
@@ -66,6 +66,7 @@ pub fn reset(ordinal: Ordinal, call: impl Call) -> Status {
 /// Makes a call that may end a context, and frees what the driver would have freed with it.
 fn end_if(context: Option<&'static Context>, call: impl Call, ended: impl Fn() -> bool) -> Status {
     let Some(context) = context else { return call() };
+    let _no_staging = staging::pause(context.owner());
     let alone = context.exclude();
     let handle = context.handle();
     let status = call();
@@ -76,6 +77,7 @@ fn end_if(context: Option<&'static Context>, call: impl Call, ended: impl Fn() -
     drop(alone);
     leaks::context_destroyed(context.owner());
     capture::forget(handle);
+    staging::context_ending(context.owner());
     ipc::close_all(context);
     peer::forget(context);
     context.pools().for_each(|pool| pool.drain());

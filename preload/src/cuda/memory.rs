@@ -65,14 +65,22 @@ impl Memory {
         let memory = Memory { context, sort, largest, source };
         Some(Pool::new(memory, device.account(), sort.kind(), largest, &POOLS))
     }
+}
 
-    /// The driver lets go of a context's pinned memory when the context ends.
-    fn unpin(&self, call: impl FnOnce() -> Status) -> Result<(), Fault> {
-        match self.context.run(call) {
-            Status::CONTEXT_IS_DESTROYED => Ok(()),
-            status => status.result(),
-        }
+/// The driver lets go of a context's pinned memory when the context ends.
+pub fn unpin(context: &Context, call: impl FnOnce() -> Status) -> Result<(), Fault> {
+    match context.run(call) {
+        Status::CONTEXT_IS_DESTROYED => Ok(()),
+        status => status.result(),
     }
+}
+
+/// Unpinning waits for the device, and the program's launches wait for it in turn. With kernels
+/// that wait for one another, as NCCL's do, that would never end. Unmapping does not wait.
+pub fn can_unpin_quietly() -> bool {
+    let mut quiet = true;
+    context::each(|context| quiet = quiet && is_idle(context));
+    quiet
 }
 
 pub fn set_access(start: Address, size: Bytes, access: &[Access]) -> Result<(), Fault> {
@@ -124,7 +132,7 @@ impl Backend for Memory {
     fn unmap(&self, start: Address, size: Bytes) -> Result<(), Fault> {
         match self.source {
             Source::Vmm(_) => cuMemUnmap(start, size).result(),
-            Source::Registered => self.unpin(|| cuMemHostUnregister(start)),
+            Source::Registered => unpin(self.context, || cuMemHostUnregister(start)),
             Source::Allocated(_) => Ok(()),
         }
     }
@@ -141,18 +149,12 @@ impl Backend for Memory {
                 pinning::unmap(start, size);
                 Ok(())
             }
-            Source::Allocated(_) => self.unpin(|| cuMemFreeHost(start)),
+            Source::Allocated(_) => unpin(self.context, || cuMemFreeHost(start)),
         }
     }
 
-    /// Unpinning waits for the device, and the program's launches wait for it in turn. With kernels
-    /// that wait for one another, as NCCL's do, that would never end. Unmapping does not wait.
     fn is_quiet(&self) -> bool {
-        let mut quiet = true;
-        if self.sort != Sort::Device {
-            context::each(|context| quiet = quiet && is_idle(context));
-        }
-        quiet
+        self.sort == Sort::Device || can_unpin_quietly()
     }
 
     fn joins_handles(&self) -> bool {

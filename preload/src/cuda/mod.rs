@@ -21,6 +21,7 @@ mod ordered;
 mod overhead;
 mod peer;
 mod pointer;
+mod staging;
 mod vmm;
 
 pub use self::hooks::LIBRARY;

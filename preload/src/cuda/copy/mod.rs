@@ -12,6 +12,7 @@ use super::device;
 use super::driver::cuStreamSynchronize;
 use super::memory::Sort;
 use super::pointer::{self, Pointer};
+use super::staging::{self, Ways};
 
 /// The stream that a call works in.
 #[derive(Clone, Copy)]
@@ -46,9 +47,33 @@ pub fn linear(to: Address, from: Address, length: Bytes, order: Order, call: imp
     checked([Reach { start: to, length }, Reach { start: from, length }], order, call)
 }
 
+/// A copy between two ranges, one of which may be pageable memory.
+///
+/// # Safety
+/// The arguments must be those of the program's call.
+#[inline]
+pub unsafe fn hosted(
+    to: Address,
+    from: Address,
+    length: Bytes,
+    ways: Ways,
+    order: Order,
+    call: impl Call,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let staged = || unsafe { staging::linear(to, from, length, ways, order) };
+    linear(to, from, length, order, || if staged() { Status::SUCCESS } else { call() })
+}
+
 /// `cuMemcpy2D` and its kin.
-pub fn planar(copy: Option<&Copy2D>, order: Order, call: impl Call) -> Status {
-    checked(copy.into_iter().flat_map(Copy2D::reaches), order, call)
+///
+/// # Safety
+/// As for [`hosted`].
+pub unsafe fn planar(copy: Option<&Copy2D>, order: Order, call: impl Call) -> Status {
+    // SAFETY: the caller's promise.
+    let staged = || copy.is_some_and(|copy| unsafe { staging::planar(copy, order) });
+    let reaches = copy.into_iter().flat_map(Copy2D::reaches);
+    checked(reaches, order, || if staged() { Status::SUCCESS } else { call() })
 }
 
 /// `cuMemcpy3D` and its kin.
