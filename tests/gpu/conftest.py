@@ -5,9 +5,6 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import pytest
-
-pytest.register_assert_rewrite("job", "launcher", "watcher")
-
 from compiler import REPOSITORY, Compiler
 from launcher import Launcher
 

@@ -1,13 +1,12 @@
-// Watches the processes named in its arguments through NVML. For each line on stdin it prints
-// what they hold together, and the most that it has seen them hold.
+// Watches the first card through NVML. For each line on stdin it prints what the card's processes
+// hold together, and the most that it has seen them hold.
 
 #include <nvml.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-int main(int argc, char **argv) {
+int main(void) {
     nvmlDevice_t card;
     if (nvmlInit() || nvmlDeviceGetHandleByIndex(0, &card)) return 1;
     struct pollfd input = {STDIN_FILENO, POLLIN, 0};
@@ -17,10 +16,7 @@ int main(int argc, char **argv) {
         unsigned count = 64;
         unsigned long long held = 0;
         if (nvmlDeviceGetComputeRunningProcesses(card, &count, processes)) return 1;
-        for (unsigned process = 0; process < count; process++)
-            for (int index = 1; index < argc; index++)
-                if (processes[process].pid == atoi(argv[index]))
-                    held += processes[process].usedGpuMemory;
+        for (unsigned index = 0; index < count; index++) held += processes[index].usedGpuMemory;
         if (held > peak) peak = held;
         char line[64];
         if (asked && read(STDIN_FILENO, line, sizeof line) <= 0) return 0;
