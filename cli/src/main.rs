@@ -10,6 +10,7 @@ mod payload;
 mod ps;
 mod run;
 mod serve;
+mod set;
 mod sigpipe;
 mod top;
 
@@ -39,6 +40,8 @@ enum Command {
     Serve(serve::Args),
     /// Show who holds or leaked GPU memory, in a process or a saved report
     Leaks(leaks::Args),
+    /// Resize the quota of a running process or group
+    Set(set::Args),
     /// Check this machine and say what to fix
     Doctor(doctor::Args),
     /// Print the path of libvramkeeper.so, for use in LD_PRELOAD
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Top(args) => top::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Leaks(args) => leaks::run(args),
+        Command::Set(args) => set::run(args),
         Command::Library(args) => library::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),

@@ -4,3 +4,4 @@ mod level_zero;
 mod lookup;
 
 mod cuda;
+mod nvml;

@@ -12,4 +12,5 @@ pub use self::macros::{guarded, is_per_thread};
 pub(crate) use self::macros::{hooks, imports};
 
 /// Every library that we hook.
-static LIBRARIES: &[&Library] = &[&crate::cuda::LIBRARY, &crate::level_zero::LIBRARY];
+static LIBRARIES: &[&Library] =
+    &[&crate::cuda::LIBRARY, &crate::level_zero::LIBRARY, &crate::nvml::LIBRARY];

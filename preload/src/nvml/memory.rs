@@ -1,0 +1,60 @@
+//! Cuts the driver's answer down to the quota. Without a quota it stays as it is.
+
+use std::ffi::CStr;
+
+use vramkeeper_core::gpu::{Gpu, Uuid};
+use vramkeeper_core::quota::{self, View};
+use vramkeeper_core::units::Bytes;
+
+use super::api::*;
+
+pub fn first(device: Device, status: Status, memory: Option<&mut Memory>) -> Status {
+    let Some(memory) = memory.filter(|_| status == SUCCESS) else { return status };
+    let mut detail = Memory2 { version: Memory2::VERSION, ..Memory2::default() };
+    nvmlDeviceGetMemoryInfo_v2(device, &mut detail);
+    if let Some(View { total, used, free }) =
+        view(device, memory.free, memory.total - detail.reserved)
+    {
+        *memory = Memory { total, free, used };
+    }
+    status
+}
+
+pub fn second(device: Device, status: Status, memory: Option<&mut Memory2>) -> Status {
+    let Some(memory) = memory.filter(|_| status == SUCCESS) else { return status };
+    if let Some(View { total, used, free }) =
+        view(device, memory.free, memory.total - memory.reserved)
+    {
+        // What the driver keeps for itself is no part of the quota.
+        *memory = Memory2 { total, reserved: Bytes::ZERO, free, used, ..*memory };
+    }
+    status
+}
+
+/// `usable` is the card's size as CUDA gives it, which is what a percentage refers to.
+fn view(device: Device, free: Bytes, usable: Bytes) -> Option<View> {
+    let (mut uuid, mut name, mut pci, mut index) =
+        ([0; size_of::<Text>()], [0; size_of::<Text>()], PciInfo::default(), 0);
+    nvmlDeviceGetUUID(device, &mut uuid, size_of::<Text>() as u32);
+    nvmlDeviceGetName(device, &mut name, size_of::<Text>() as u32);
+    nvmlDeviceGetPciInfo_v3(device, &mut pci);
+    let index = (nvmlDeviceGetIndex(device, &mut index) == SUCCESS).then_some(index);
+    let gpu = Gpu {
+        uuid: parse_uuid(&text(&uuid))?,
+        ordinal: index.unwrap_or(0),
+        name: text(&name),
+        pci: text(&pci.bus_id),
+        total: usable,
+    };
+    quota::monitor_view(&gpu, index, free, usable)
+}
+
+fn text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Reads `GPU-` or `MIG-` and 32 hexadecimal digits.
+fn parse_uuid(text: &str) -> Option<Uuid> {
+    let digits = text.split_once('-')?.1.replace('-', "");
+    Some(Uuid(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes()))
+}
