@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::neighbours::now_seconds;
+use super::neighbours::{Neighbour, now_seconds};
 use super::{Account, accounts, admission, forked};
 use crate::gpu::Kind;
 use crate::leaks::growth::Trend;
@@ -115,8 +115,8 @@ impl Account {
         let rounds = &self.page().head.rounds;
         rounds.fetch_or(1, SeqCst);
         self.take_up_requests();
-        self.shed_excess();
         let neighbours = self.neighbours(true).unwrap_or_default();
+        self.shed_excess(&neighbours);
         let wanted: Bytes =
             neighbours.iter().map(|neighbour| Bytes(neighbour.head.wanting.get())).sum();
         let given = self.give_back(false, wanted);
@@ -133,7 +133,12 @@ impl Account {
             let _ = self.publish();
         }
         self.apply_limits();
-        self.shed_excess();
+        if self.limit().is_some() {
+            let shares = !self.terms.shared.is_empty();
+            self.shed_excess(
+                &shares.then(|| self.neighbours(false).ok()).flatten().unwrap_or_default(),
+            );
+        }
         let tenants = self.tenants.lock().clone();
         tenants.into_iter().for_each(|tenant| tenant.tick());
         let page = self.page();
@@ -142,15 +147,14 @@ impl Account {
     }
 
     /// Gives idle memory back while a limit is exceeded, as one is after it has been lowered.
-    fn shed_excess(&self) {
+    fn shed_excess(&self, neighbours: &[Neighbour]) {
         let (held, process_limit, shares) = {
             let books = self.books.lock();
             (books.held, books.process_limit, books.shares.clone())
         };
-        let is_shared = shares.iter().any(|share| share.limit.is_some());
-        let rivals = is_shared.then(|| self.neighbours(false).ok()).flatten().unwrap_or_default();
+
         let over = shares.iter().enumerate().filter_map(|(index, share)| {
-            Some(held + admission::held_under(index, &rivals) - share.limit?)
+            Some(held + admission::held_under(index, neighbours) - share.limit?)
         });
         let excess = over.chain(process_limit.map(|limit| held - limit)).max();
         self.give_back(false, excess.unwrap_or_default());

@@ -10,7 +10,7 @@ use super::admission::Rival;
 use super::neighbours::Neighbour;
 use super::refusal::Refusal;
 use crate::gpu::Kind;
-use crate::record::layout::Page;
+
 use crate::units::Bytes;
 
 /// The longest that a running neighbour gets to answer. It usually takes under a millisecond.
@@ -69,7 +69,7 @@ impl Account {
         if kind == Kind::Pinned || self.kept() + wanted > self.gpu().total {
             return false;
         }
-        if self.ask_neighbours(wanted, None, || false) {
+        if self.ask_neighbours(wanted, None) {
             return true;
         }
         // A caller that has not come back within a second has moved on to another allocation.
@@ -94,13 +94,10 @@ impl Account {
             if let (false, Bound::Shared(index)) = (progress, short.bound)
                 && self.neighbours_could_help(&short, size)
             {
-                progress = self.ask_neighbours(missing, Some(index), || {
-                    outcome = self.admit(kind, size);
-                    outcome.is_ok()
-                });
+                progress = self.ask_neighbours(missing, Some(index));
             }
             // Even with no progress of ours, another thread may have given the same memory back.
-            outcome = outcome.or_else(|_| self.admit(kind, size));
+            outcome = self.admit(kind, size);
             if !progress && outcome.as_ref().is_err_and(|still| still.bound == short.bound) {
                 break;
             }
@@ -134,47 +131,62 @@ impl Account {
     }
 
     /// Asks those who share the limit with this index, or else all whom we can ask, for their idle
-    /// memory. It ends when they have answered or `enough` says so, and says whether any came.
-    fn ask_neighbours(
-        &self,
-        wanted: Bytes,
-        limit: Option<usize>,
-        mut enough: impl FnMut() -> bool,
-    ) -> bool {
+    /// memory. Says whether any came.
+    fn ask_neighbours(&self, wanted: Bytes, limit: Option<usize>) -> bool {
         let _plea = Plea::new(self, wanted);
-        let mut asked = self.neighbours(limit.is_none()).unwrap_or_default();
-        asked.retain(|neighbour| {
-            limit.is_none_or(|index| neighbour.shares(index)) && can_spare(neighbour)
-        });
-        let mut asked: Vec<(u32, Bytes, Neighbour)> = asked
-            .into_iter()
-            .map(|other| (other.next_round(), other.stake().held(), other))
+        let neighbours = self.neighbours(limit.is_none()).unwrap_or_default().into_iter();
+        let mut donors: Vec<(Bytes, Neighbour)> = neighbours
+            .filter(|neighbour| limit.is_none_or(|index| neighbour.shares(index)))
+            .filter_map(|neighbour| Some((spare(&neighbour)?, neighbour)))
             .collect();
-        let (began, mut gave) = (Instant::now(), false);
-        while !asked.is_empty() && began.elapsed() < PATIENCE {
-            asked.iter().for_each(|(_, _, neighbour)| neighbour.ring());
-            sleep((began.elapsed() / 2).clamp(Duration::from_micros(100), POLL));
-            asked.retain_mut(|(round, held, neighbour)| {
-                let live = neighbour.read().unwrap_or(false);
-                gave |= !live || neighbour.stake().held() < *held;
-                live && !neighbour.has_made(*round)
-                    && neighbour.page().is_some_and(|page| neighbour.is_running(&page))
-            });
-            if gave && enough() {
-                break;
+        // Emptying their pools would cost them time, and still leave too little under the limit.
+        if limit.is_some() && donors.iter().map(|(spare, _)| *spare).sum::<Bytes>() < wanted {
+            return false;
+        }
+        donors.sort_by_key(|(spare, _)| *spare);
+        let deadline = Instant::now() + PATIENCE;
+        // The richest are asked first, and no more of them than should be enough.
+        while !donors.is_empty() {
+            let (mut asked, mut expected) = (Vec::new(), Bytes::ZERO);
+            while let Some((spare, neighbour)) = donors.pop_if(|_| expected < wanted) {
+                expected += spare;
+                asked.push(neighbour);
+            }
+            if await_answers(asked, deadline) {
+                return true;
             }
         }
-        gave
+        false
     }
 }
 
-/// The driver's own pools go idle without telling us, so whoever has one is asked too.
-fn can_spare(neighbour: &Neighbour) -> bool {
-    neighbour.page().is_some_and(|page| {
-        let has = |kind: Kind| page.gauges.charged[kind as usize].get() > 0;
-        (page.on_card(Page::idle) > Bytes::ZERO || has(Kind::StreamOrdered) || has(Kind::Graph))
-            && neighbour.is_running(&page)
-    })
+/// The most that a neighbour may be able to give back now. The driver's own pools go idle without
+/// telling us, so all of their charge counts.
+fn spare(neighbour: &Neighbour) -> Option<Bytes> {
+    let page = (neighbour.stake().held() > Bytes::ZERO).then(|| neighbour.page())??;
+    let spare = page.on_card(|page, kind| match Kind::ALL[kind] {
+        Kind::StreamOrdered | Kind::Graph => Bytes(page.gauges.charged[kind].get()),
+        _ => page.idle(kind),
+    });
+    (spare > Bytes::ZERO && neighbour.is_running(&page)).then_some(spare)
+}
+
+/// Rings until each has answered, stopped or ended. Says whether any now holds less.
+fn await_answers(asked: Vec<Neighbour>, deadline: Instant) -> bool {
+    let before = |other: Neighbour| (other.next_round(), other.stake().held(), other);
+    let mut asked: Vec<(u32, Bytes, Neighbour)> = asked.into_iter().map(before).collect();
+    let (began, mut gave) = (Instant::now(), false);
+    while !asked.is_empty() && Instant::now() < deadline {
+        asked.iter().for_each(|(_, _, neighbour)| neighbour.ring());
+        sleep((began.elapsed() / 2).clamp(Duration::from_micros(100), POLL));
+        asked.retain_mut(|(round, held, neighbour)| {
+            let live = neighbour.read().unwrap_or(false);
+            gave |= !live || neighbour.stake().held() < *held;
+            live && !neighbour.has_made(*round)
+                && neighbour.page().is_some_and(|page| neighbour.is_running(&page))
+        });
+    }
+    gave
 }
 
 /// Shows in our record that we want memory, for as long as it lives.

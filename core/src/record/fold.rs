@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::layout::{Page, Words};
-use super::name::{DRAFT, SUFFIX};
+use super::name::{self, DRAFT, SUFFIX};
 use super::reader::{self, MOST_RECORDS, Skip, Trouble};
 use super::snapshot::Record;
 use super::totals::{Folded, Total, Totals};
@@ -57,16 +57,20 @@ fn fold_names(folder: &Folder, mut names: Vec<String>, most: usize) -> io::Resul
             remove_if_abandoned(folder, name);
             continue;
         }
+        if folder.open(name, false).is_ok_and(|(file, _)| state::is_locked(&file)) {
+            live.push(name);
+            continue;
+        }
         match reader::read(folder, name, &mut page) {
-            Ok(record) if record.live => live.push(record),
-            Ok(record) => dead.push((name, record)),
+            Ok(record) if !record.live => dead.push((name, record)),
             Err(Trouble::Skip(Skip::Truncated | Skip::Garbled)) => {
                 remove_if_abandoned(folder, name)
             }
             _ => {}
         }
     }
-    dead.retain(|(_, record)| live.iter().all(|original| original.id != record.id));
+    // A copy of a live record must not stand in for it.
+    dead.retain(|(_, record)| !live.iter().any(|name| name::has_id(name, record.id)));
     if dead.is_empty() {
         return Ok(0);
     }
@@ -79,10 +83,8 @@ fn fold_names(folder: &Folder, mut names: Vec<String>, most: usize) -> io::Resul
     };
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     totals.folded.retain(|folded| {
-        now.abs_diff(folded.at) < REMEMBER_SECONDS || {
-            let id = format!("-{:016x}.", folded.id);
-            names.iter().any(|name| name.contains(&id))
-        }
+        now.abs_diff(folded.at) < REMEMBER_SECONDS
+            || names.iter().any(|name| name::has_id(name, folded.id))
     });
     let mut counted: HashSet<u64> = totals.folded.iter().map(|folded| folded.id).collect();
     for (_, record) in dead.iter().filter(|(_, record)| counted.insert(record.id)) {

@@ -34,6 +34,11 @@ pub fn of(page: &Page) -> String {
     format!("{}-{:016x}{}{shares}{SUFFIX}", page.head.pid.get(), page.identity.id.get(), card.0)
 }
 
+pub fn has_id(name: &str, id: u64) -> bool {
+    let digits = name.split(['-', '.']).nth(1);
+    digits.is_some_and(|digits| u64::from_str_radix(digits, 16) == Ok(id))
+}
+
 /// Whether two names are those of records of one process number.
 pub fn same_pid(one: &str, other: &str) -> bool {
     other.ends_with(SUFFIX) && one.split('-').next() == other.split('-').next()

@@ -48,7 +48,7 @@ pub struct PciInfo {
 pub type Text = [u8; 96];
 
 imports! {
-    library super::LIBRARY, status Status, missing FUNCTION_NOT_FOUND;
+    library crate::nvml::LIBRARY, status Status, missing FUNCTION_NOT_FOUND;
     safe fn nvmlDeviceGetIndex(device: Device, index: &mut u32);
     safe fn nvmlDeviceGetMemoryInfo_v2(device: Device, memory: &mut Memory2);
     safe fn nvmlDeviceGetName(device: Device, name: &mut Text, length: u32);

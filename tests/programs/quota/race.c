@@ -53,7 +53,7 @@ static void open_context(void) {
 
 static void race(int racer) {
     open_context();
-    for (srand(getpid());; usleep(rand() % 20000)) {
+    for (srand(getpid());; usleep(rand() % 100000)) {
         CUdeviceptr block;
         unsigned long mib = BLOCK_MIB * (1 + rand() % 2);
         CUresult result = cuMemAlloc(&block, mib << 20);
@@ -65,7 +65,7 @@ static void race(int racer) {
         enter(racer, mib);
         audit();
         ledger->granted++;
-        usleep(rand() % 20000);
+        usleep(rand() % 100000);
         enter(racer, 0);
         if ((result = cuMemFree(block))) fail("free failed", result);
     }

@@ -138,7 +138,8 @@ fn a_monitor_inside_a_job_sees_that_jobs_use_and_no_others() {
 
 #[test]
 fn thirty_two_racers_never_pass_the_quota_through_a_thousand_kills_and_stops() {
-    let machine = machine();
+    let state = tempfile::tempdir_in("/dev/shm").unwrap();
+    let machine = machine().env("VRAMKEEPER_STATE_DIR", state.path());
     let race = machine.preloaded(&GROUP.split(' ').collect::<Vec<_>>(), program("quota/race.c"));
     let result = race.arg("1024").succeeds().json();
     let figure = |name: &str| result[name].as_u64().unwrap();
