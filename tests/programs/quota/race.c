@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { RACERS = 32, EVENTS = 1000, MOST_STOPPED = 4, BLOCK_MIB = 64 };
+enum { RACERS = 32, EVENTS = 1000, MOST_STOPPED = 4, BLOCK_MIB = 64, CONTEXT_MIB = 4 };
 
 static struct {
     // A count of changes in the upper half, and MiB in the lower.
@@ -53,6 +53,7 @@ static void open_context(void) {
 
 static void race(int racer) {
     open_context();
+    enter(racer, CONTEXT_MIB);
     for (srand(getpid());; usleep(rand() % 100000)) {
         CUdeviceptr block;
         unsigned long mib = BLOCK_MIB * (1 + rand() % 2);
@@ -62,11 +63,11 @@ static void race(int racer) {
             continue;
         }
         if (result) fail("allocation failed", result);
-        enter(racer, mib);
+        enter(racer, CONTEXT_MIB + mib);
         audit();
         ledger->granted++;
         usleep(rand() % 100000);
-        enter(racer, 0);
+        enter(racer, CONTEXT_MIB);
         if ((result = cuMemFree(block))) fail("free failed", result);
     }
 }
@@ -119,7 +120,7 @@ int main(int argc, char **argv) {
 
     CUdeviceptr all;
     open_context();
-    CUresult whole = cuMemAlloc(&all, (size_t)atoi(argv[1]) << 20);
+    CUresult whole = cuMemAlloc(&all, (size_t)(atoi(argv[1]) - CONTEXT_MIB) << 20);
     printf("{\"granted\": %lu, \"refused\": %lu, \"fullest\": %lu, \"whole_quota\": %d}\n",
            ledger->granted, ledger->refused, ledger->fullest, whole);
 }

@@ -1,4 +1,4 @@
-//! Limits, as real processes meet them. Contexts cost nothing here, so the figures are round.
+//! Limits, as real processes meet them. Sizes are in MiB, and each process's context takes 64.
 
 mod groups;
 mod set;
@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use vramkeeper_tests::{Machine, Running, eventually, program};
 
 fn machine() -> Machine {
-    Machine::new().env("VRAMKEEPER_SIM_CONTEXT", "0")
+    Machine::new().env("VRAMKEEPER_SIM_CONTEXT", "64MiB")
 }
 
 fn tenant() -> PathBuf {

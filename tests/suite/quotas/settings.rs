@@ -11,7 +11,7 @@ fn with_variables(machine: &Machine, variables: &[(&str, &str)]) -> Running {
 fn a_percentage_is_of_the_card_and_pinned_memory_has_a_quota_of_its_own() {
     let machine = machine().env("VRAMKEEPER_SIM_MEMORY", "4GiB");
     let mut tenant = start(&machine, "--quota 25% --pinned-quota 8MiB");
-    play(&mut tenant, "pin 8: ok; pin 2: refused; info: 1024 of 1024; take 1024: ok");
+    play(&mut tenant, "pin 8: ok; pin 2: refused; info: 960 of 1024; take 960: ok");
     play(&mut tenant, "nvml 0: 1024 1024 0, 1024 1024 0");
     assert!(tenant.succeeds().stderr.contains("8 MiB pinned quota"));
 }
@@ -42,7 +42,7 @@ fn hamis_variables_limit_a_containers_processes_together() {
     let [mut one, mut other] =
         [(); 2].map(|()| with_variables(&machine, &[("CUDA_DEVICE_MEMORY_LIMIT_0", "1g")]));
     play(&mut one, "take 768: ok");
-    play(&mut other, "take 512: refused; take 256: ok; nvml 0: 1024 1024 0, 1024 1024 0");
+    play(&mut other, "take 256: refused; take 128: ok; nvml 0: 1024 1024 0, 1024 1024 0");
 }
 
 #[test]

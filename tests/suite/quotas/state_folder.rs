@@ -16,7 +16,7 @@ fn a_full_or_read_only_state_folder_leaves_the_quota_in_force() {
         let script = format!(r#"mkdir state && {trouble} && LD_PRELOAD="$0" exec "$1""#);
         let launch = machine.bare("unshare").args(["-rm", "sh", "-c", &script]).arg(library());
         let mut tenant = launch.arg(tenant()).start();
-        play(&mut tenant, "take 1024: ok; take 2: refused; free: ok; take 512: ok");
+        play(&mut tenant, "take 960: ok; take 2: refused; free: ok; take 512: ok");
         let inside = format!("/proc/{}/root{}", tenant.pid(), machine.state().display());
         assert_eq!(record::scan(inside.as_ref()).unwrap().records, []);
         assert_eq!(tenant.succeeds().stderr.lines().count(), 1);
@@ -29,10 +29,10 @@ fn a_deleted_state_folder_leaves_the_quota_in_force_and_is_made_again() {
     let mut tenant = start(&machine, "--quota 1GiB");
     play(&mut tenant, "take 768: ok");
     eventually("the folder is gone", || fs::remove_dir_all(machine.state()).ok());
-    play(&mut tenant, "take 512: refused; take 256: ok");
+    play(&mut tenant, "take 512: refused; take 192: ok");
     let record =
         eventually("the record is back", || record::scan(&machine.state()).ok()?.records.pop());
-    assert_eq!((record.allocated().0 >> 20, record.counters.denials()), (1024, 1));
+    assert_eq!((record.allocated().0 >> 20, record.counters.denials()), (960, 1));
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn a_second_user_can_neither_change_nor_block_anothers_accounting() {
 
     // The same group name is another group, and a copy of the owner's record is not the owner's.
     let mut namesake = tenant_of(&machine, OTHER);
-    play(&mut namesake, "take 1024: ok");
+    play(&mut namesake, "take 960: ok");
     let folder = format!("state/vramkeeper-{OWNER}-*");
     assert_eq!(shell(&format!("cp {folder}/*.record state/vramkeeper-{OWNER}/")).code(), 0);
     for change in [
@@ -75,7 +75,7 @@ fn a_second_user_can_neither_change_nor_block_anothers_accounting() {
         .args(["set", "--group", "job", "--quota", "2MiB"])
         .succeeds();
 
-    play(&mut second, "info: 512 of 1024; take 512: ok; take 2: refused");
+    play(&mut second, "info: 384 of 1024; take 384: ok; take 2: refused");
     let ambiguous = machine.vramkeeper(&["set", "--group", "job", "--quota", "2GiB"]).finish();
     assert!(ambiguous.stderr.contains("--user"), "{ambiguous:?}");
     machine
@@ -93,5 +93,5 @@ fn users_in_one_cgroup_share_its_quota_and_give_each_other_idle_memory() {
     play(&mut one, "take 768: ok");
     play(&mut other, "take 512: refused");
     play(&mut one, "free: ok");
-    play(&mut other, "take 1024: ok");
+    play(&mut other, "take 896: ok");
 }
