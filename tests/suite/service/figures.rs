@@ -61,7 +61,7 @@ fn only_a_process_without_the_preload_is_unmanaged_whichever_pids_nvml_reports()
         let table = machine.vramkeeper(&["ps"]).succeeds().stdout;
         let line = table.lines().find(|line| line.contains(" unmanaged  ")).unwrap().trim_start();
         let who = if offset == "0" { escaped.pid().to_string() } else { "-".into() };
-        assert!(line.starts_with(&format!("{who} ")) && line.contains("590 MiB"), "{table}");
+        assert!(line.starts_with(&format!("{who} ")) && line.contains("72 MiB"), "{table}");
     }
 }
 

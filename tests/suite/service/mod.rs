@@ -16,7 +16,7 @@ use vramkeeper_tests::{Launch, Machine, Running, program};
 
 const MIB: u64 = 1 << 20;
 /// What a context costs on the simulated driver.
-const CONTEXT: u64 = 526 * MIB;
+const CONTEXT: u64 = 8 * MIB;
 const HOSTILE_NAME: &str = "a\"b\\c\nd\x1b[2J\u{9b}<img src=x onerror=alert(1)>";
 const HOSTILE_NAME_SHOWN: &str = r#"a"b\c\nd\u{1b}[2J\u{9b}<img src=x onerror=alert(1)>"#;
 
