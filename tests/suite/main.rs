@@ -7,3 +7,8 @@ mod quotas;
 mod run;
 mod service;
 mod unpacking;
+mod bystanders;
+mod interposition;
+mod refusal;
+mod routes;
+mod soak;

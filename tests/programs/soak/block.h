@@ -24,6 +24,14 @@ inline bool granted(CUresult code) {
     return !code;
 }
 
+// An injected failure has no other effect, so a call that gives memory back is tried again.
+#define INSIST(call)                                       \
+    do {                                                   \
+        int tries_ = 0;                                    \
+        while (tries_ < 8 && (call)) tries_++;             \
+        if (tries_ == 8) FAIL("%s keeps failing", #call); \
+    } while (0)
+
 // Log-uniform from 256 bytes up, and a multiple of four.
 inline size_t random_size(Random &random, size_t largest) {
     double exponent = std::uniform_real_distribution<>(8, std::log2(largest))(random);
@@ -41,8 +49,8 @@ inline bool map_new_handle(Block &block) {
     bool reserved = granted(cuMemAddressReserve(&block.address, block.bytes, 0, 0, 0));
     bool mapped = reserved && granted(cuMemMap(block.address, block.bytes, 0, handle, 0));
     bool usable = mapped && granted(cuMemSetAccess(block.address, block.bytes, &access, 1));
-    MUST(cuMemRelease(handle));
-    if (mapped && !usable) MUST(cuMemUnmap(block.address, block.bytes));
+    INSIST(cuMemRelease(handle));
+    if (mapped && !usable) INSIST(cuMemUnmap(block.address, block.bytes));
     if (reserved && !usable) MUST(cuMemAddressFree(block.address, block.bytes));
     return usable;
 }
@@ -89,7 +97,7 @@ inline void check_and_free(Random &random, const Block &block) {
     } else if (block.kind == ORDERED) {
         MUST(cuMemFreeAsync(block.address, nullptr));
     } else if (block.kind == MAPPED) {
-        MUST(cuMemUnmap(block.address, block.bytes));
+        INSIST(cuMemUnmap(block.address, block.bytes));
         MUST(cuMemAddressFree(block.address, block.bytes));
     } else {
         MUST(cuMemFree(block.address));

@@ -45,6 +45,8 @@ struct Offer {
 
 struct Seat {
     std::atomic<long> rounds;
+    // Its context was refused. Until it has one the others only free, or it might never start.
+    std::atomic<bool> starved;
     std::atomic<bool> resting;
     Offer offer;
 };

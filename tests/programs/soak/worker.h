@@ -3,6 +3,7 @@
 
 #include <sys/wait.h>
 
+#include <functional>
 #include <mutex>
 #include <numeric>
 #include <thread>
@@ -24,7 +25,9 @@ class Worker {
 
     void replace_block(Random &random) {
         const Kind kinds[] = {PLAIN, PLAIN, PLAIN, PLAIN, PINNED, PINNED, ORDERED, MAPPED, MANAGED};
-        std::optional<Block> block = allocate(random, kinds[random() % std::size(kinds)]);
+        std::optional<Block> block;
+        if (std::none_of(board->seats, std::end(board->seats), std::mem_fn(&Seat::starved)))
+            block = allocate(random, kinds[random() % std::size(kinds)]);
         {
             std::lock_guard guard(slots_lock);
             std::swap(block, slots[random() % SLOTS]);
@@ -118,7 +121,7 @@ public:
     std::vector<Footprint> run() {
         MUST(cuInit(0));
         MUST(cuDevicePrimaryCtxSetFlags(0, CU_CTX_SCHED_BLOCKING_SYNC));
-        while (!granted(cuDevicePrimaryCtxRetain(&context, 0))) usleep(10'000);
+        while ((seat.starved = !granted(cuDevicePrimaryCtxRetain(&context, 0)))) usleep(10'000);
         MUST(cuCtxSetCurrent(context));
         std::vector<Footprint> history;
         for (; !board->stopping; seat.rounds++) {
