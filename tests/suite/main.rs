@@ -1,14 +1,15 @@
 //! Every test that runs real programs, with a module for each topic.
 
+mod bystanders;
 mod deployment;
 mod first_use;
-mod leaks;
-mod quotas;
-mod run;
-mod service;
-mod unpacking;
-mod bystanders;
 mod interposition;
+mod leaks;
+mod oneapi;
+mod quotas;
 mod refusal;
 mod routes;
+mod run;
+mod service;
 mod soak;
+mod unpacking;

@@ -18,6 +18,8 @@ pub use options::Options;
 
 const JOB: &str = "VRAMKEEPER_JOB";
 
+const NO_SYCL_POOL: &str = "UR_L0_DISABLE_USM_ALLOCATOR";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -54,6 +56,12 @@ pub fn command(options: &Options, program: &OsStr) -> Result<Command> {
     // `nvidia-smi` inside the job finds the job's processes by this number.
     if !environment.contains_key(OsStr::new(JOB)) {
         chosen.push((JOB, format!("{:x}", state::random()).into()));
+    }
+    // The SYCL runtime's own pool would hide small leaks inside its slabs.
+    if settings::Settings::read(&environment).leaks
+        && !environment.contains_key(OsStr::new(NO_SYCL_POOL))
+    {
+        chosen.push((NO_SYCL_POOL, "1".into()));
     }
     let mut command = Command::new(program);
     command.envs(chosen).envs(loader::variables(Some(loader::preload()?), options.simulate)?);

@@ -109,7 +109,7 @@ pub unsafe fn allocate(order: Order, out: *mut Address, call: impl Fn() -> Statu
         return call();
     }
     let device = match order.device {
-        Handle::NULL => cards::for_host().and_then(cards::device_of).ok_or(None),
+        Handle::NULL => cards::for_host().ok_or(None),
         handle => cards::device(handle).map_err(Some),
     };
     let device = match device {

@@ -6,6 +6,7 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 use vramkeeper_core::gpu::{Gpu, Kind, Uuid};
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::quota::{self, Account};
+use vramkeeper_core::settings;
 use vramkeeper_core::units::Bytes;
 use vramkeeper_ze::*;
 
@@ -24,6 +25,18 @@ impl Card {
 
     pub fn opened_account(&self) -> Option<&'static Account> {
         self.account.get().copied()
+    }
+
+    /// The driver's free and total memory as the program should see them. Only looking at a card
+    /// makes no record.
+    pub fn view(&self, free: Bytes, total: Bytes) -> (Bytes, Bytes) {
+        match self.opened_account() {
+            Some(account) => account.view(free, total),
+            None => {
+                quota::monitor_view(&self.gpu, settings::get().index_of(&self.gpu), free, total)
+                    .map_or((free, total), |view| (view.free, view.total))
+            }
+        }
     }
 
     pub fn limit(&self) -> Option<Bytes> {
@@ -72,10 +85,11 @@ pub fn device(handle: Handle) -> Result<Device, Status> {
     describe(handle, Handle::NULL, None)
 }
 
-/// The card whose account takes memory that belongs to no device: one in use, if there is any.
-pub fn for_host() -> Option<&'static Card> {
-    known(|Known { cards, .. }| {
-        cards.iter().find(|card| card.opened_account().is_some()).or(cards.first()).copied()
+/// A device whose card is charged for memory that belongs to none: one in use, if there is any.
+pub fn for_host() -> Option<Device> {
+    known(|Known { devices, .. }| {
+        let in_use = devices.iter().find(|device| device.card.opened_account().is_some());
+        in_use.or(devices.first()).copied()
     })
 }
 
@@ -130,11 +144,6 @@ fn describe(handle: Handle, driver: Handle, card: Option<&'static Card>) -> Resu
     let device = Device { handle, driver, card, size, largest: Bytes(properties.maxMemAllocSize) };
     KNOWN.write().unwrap_or_else(PoisonError::into_inner).devices.push(device);
     Ok(device)
-}
-
-/// The first device of a card, through which the card's driver and limits are known.
-pub fn device_of(card: &Card) -> Option<Device> {
-    known(|known| known.devices.iter().find(|device| std::ptr::eq(device.card, card)).copied())
 }
 
 fn pci_address(device: Handle) -> String {

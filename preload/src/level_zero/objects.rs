@@ -21,7 +21,7 @@ pub fn create_physical(
 ) -> Result<(), Status> {
     let on_host = desc.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST != 0;
     let (kind, card) = match on_host {
-        true => (Kind::Pinned, cards::for_host()),
+        true => (Kind::Pinned, cards::for_host().map(|device| device.card)),
         false => (Kind::Vmm, Some(cards::device(device)?.card)),
     };
     let Some(card) = card else { return call().map(drop) };

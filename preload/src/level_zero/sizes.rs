@@ -1,7 +1,7 @@
 //! Shows a card under a quota as a smaller card, and idle pooled memory as free.
 
+use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::lock::Lock;
-use vramkeeper_core::quota::Account;
 use vramkeeper_core::units::Bytes;
 use vramkeeper_ze::*;
 
@@ -14,11 +14,6 @@ fn share(part: Bytes, whole: Bytes, smaller: Bytes) -> Bytes {
     Bytes(scaled.unwrap_or(0) as u64)
 }
 
-/// Nothing if the driver's figures stand, so that merely looking at a card makes no record.
-fn account_to_ask(card: &Card) -> Option<&'static Account> {
-    card.opened_account().or_else(|| card.limit().map(|_| card.account()))
-}
-
 /// # Safety
 /// The properties' chain is valid.
 pub unsafe fn correct_device(device: Handle, properties: &mut ze_device_properties_t) {
@@ -27,16 +22,15 @@ pub unsafe fn correct_device(device: Handle, properties: &mut ze_device_properti
     properties.maxMemAllocSize = properties.maxMemAllocSize.min(limit.0);
     // SAFETY: the caller vouches for the chain.
     for (kind, member) in unsafe { chain(properties.pNext) } {
-        if kind == ZE_STRUCTURE_TYPE_DEVICE_USABLEMEM_SIZE_EXT_PROPERTIES
-            && let Some(account) = account_to_ask(device.card)
-        {
+        if kind == ZE_STRUCTURE_TYPE_DEVICE_USABLEMEM_SIZE_EXT_PROPERTIES {
             // SAFETY: a member is of the type that it states.
             let member =
                 unsafe { &mut *member.cast::<ze_device_usablemem_size_ext_properties_t>() };
             // A sub-device may use all of the quota, but not what its neighbours have free.
             let (free, total) = (Bytes(member.currUsableMemSize), device.card.gpu.total);
-            let (within_quota, _) = account.view(free + (total - device.size), total);
-            let here = (free + account.snapshot().idle()).min(device.size);
+            let (within_quota, _) = device.card.view(free + (total - device.size), total);
+            let idle = device.card.opened_account().map(|account| account.idle(Kind::Device));
+            let here = (free + idle.unwrap_or_default()).min(device.size);
             member.currUsableMemSize = within_quota.min(here).0;
         }
     }
@@ -84,8 +78,7 @@ fn whole_card(module: Handle) -> Option<(&'static Card, Bytes, Bytes)> {
 
 pub fn correct_module_state(module: Handle, state: &mut zes_mem_state_t) {
     let Some((card, free, total)) = whole_card(module) else { return };
-    let Some(account) = account_to_ask(card) else { return };
-    let (seen_free, seen_total) = account.view(free, total);
+    let (seen_free, seen_total) = card.view(free, total);
     let (own_free, own_size) = (Bytes(state.free), Bytes(state.size));
     let size = share(own_size, total, seen_total);
     let free = match seen_total < total {
