@@ -45,6 +45,7 @@ imports! {
     safe fn zeMemGetAddressRange(
         context: Handle, address: Address, start: &mut Address, size: &mut Bytes,
     );
+    safe fn zeMemCloseIpcHandle(context: Handle, start: Address);
     safe fn zeMemPutIpcHandle(context: Handle, handle: ze_ipc_mem_handle_t);
     safe fn zeImageGetMemoryPropertiesExp(
         image: Handle, properties: &mut ze_image_memory_properties_exp_t,

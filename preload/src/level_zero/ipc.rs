@@ -15,7 +15,8 @@ use vramkeeper_core::units::{Address, Bytes};
 use vramkeeper_ze::*;
 
 use super::backend::DIRECTORY;
-use super::{driver, pointers};
+use super::driver::{self, fetch};
+use super::pointers;
 
 type IpcHandle = ze_ipc_mem_handle_t;
 
@@ -125,6 +126,11 @@ pub fn open(
     let (drivers, place) = split(handle);
     let base = call(drivers)?;
     let Some((offset, size)) = place else { return Ok(base) };
+    let mapped = fetch(|size| driver::zeMemGetAddressRange(context, base, &mut Address(0), size));
+    if size == Bytes::ZERO || mapped.is_ok_and(|mapped| offset + size > mapped) {
+        driver::zeMemCloseIpcHandle(context, base);
+        return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT);
+    }
     let block = Block { start: base + offset, size, marks: 0, id: fresh_id() };
     IN_USE.store(true, Ordering::Relaxed);
     let mut imports = IMPORTS.lock();

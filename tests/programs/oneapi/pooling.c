@@ -126,6 +126,28 @@ static void handles_end_with_their_block(void) {
     EXPECT(calls("zeMemPutIpcHandle") == 1);
 }
 
+// Whatever becomes of the bytes that we add to a handle, it opens within its memory or not at all.
+static void damaged_handles(void) {
+    ze_ipc_mem_handle_t handle;
+    int refused = 0;
+    OK(zeMemGetIpcHandle(context, device_memory(5000), &handle));
+    srand(1);
+    for (int round = 0; round < 500; round++) {
+        ze_ipc_mem_handle_t damaged = handle;
+        char *memory, byte;
+        size_t size;
+        for (int flips = 0; flips <= round % 3; flips++) damaged.data[56 + rand() % 8] ^= 1 << rand() % 8;
+        if (zeMemOpenIpcHandle(context, device, damaged, 0, (void **)&memory)) {
+            refused++;
+            continue;
+        }
+        OK(zeMemGetAddressRange(context, memory, NULL, &size));
+        copy(&byte, memory + size - 1, 1);
+        OK(zeMemCloseIpcHandle(context, memory));
+    }
+    EXPECT(refused > 0 && refused < 500 && calls("zeMemCloseIpcHandle") == 500);
+}
+
 // Prints the first and last byte of blocks whose memory has been used before.
 static void fill(void) {
     for (int round = 0; round < 6; round++) {
@@ -145,7 +167,7 @@ int main(int count, char **arguments) {
     const struct { const char *name; void (*run)(void); } scenarios[] = {
         SCENARIO(warm), SCENARIO(threads), SCENARIO(failing_steps), SCENARIO(failing_release),
         SCENARIO(contexts), SCENARIO(deferred), SCENARIO(unrelated_wait),
-        SCENARIO(handles_end_with_their_block), SCENARIO(fill),
+        SCENARIO(handles_end_with_their_block), SCENARIO(damaged_handles), SCENARIO(fill),
     };
     start();
     for (size_t index = 0; index < sizeof scenarios / sizeof *scenarios; index++)

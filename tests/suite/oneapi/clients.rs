@@ -58,11 +58,7 @@ fn lives_within_its_quota(client: Client) {
         assert_eq!(row["pid"], run.pid());
         assert_eq!([&row["charged_bytes"], &row["quota_bytes"]], [256 * MIB; 2]);
 
-        let names = [
-            "vramkeeper_allocated_bytes",
-            "vramkeeper_quota_denials_total",
-            "vramkeeper_staged_bytes_total",
-        ];
+        let names = ["allocated_bytes", "quota_denials_total", "staged_bytes_total"];
         let [allocated, denials, staged] = metrics(&machine, names);
         assert_eq!(allocated, 256 * MIB);
         assert!(denials > 0);

@@ -12,6 +12,8 @@ use std::path::PathBuf;
 
 use vramkeeper_tests::{Machine, program_with, tools_folder};
 
+use crate::service::server::Server;
+
 /// A program of `tests/programs/oneapi/`, linked to the loader.
 fn linked(name: &str) -> PathBuf {
     let loader = tools_folder().join("lib/libze_loader.so.1");
@@ -30,18 +32,6 @@ fn strict_machine() -> Machine {
 
 /// The sum of each named metric's series, from one scrape of a service started for the purpose.
 fn metrics<const N: usize>(machine: &Machine, names: [&str; N]) -> [u64; N] {
-    use std::io::{Read, Write};
-
-    let mut service = machine.vramkeeper(&["serve", "--listen", "127.0.0.1:0"]).start();
-    let line = service.wait_for_stderr("http://");
-    let address = line.split_once("http://").unwrap().1.split([' ', '/']).next().unwrap();
-    let mut connection = std::net::TcpStream::connect(address).unwrap();
-    write!(connection, "GET /metrics HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
-    let mut page = String::new();
-    connection.read_to_string(&mut page).unwrap();
-    names.map(|name| {
-        let series = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
-        let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
-        values.reduce(|a, b| a + b).unwrap_or_else(|| panic!("no {name} in {page}")) as u64
-    })
+    let scrape = Server::start(machine, &[]).scrape();
+    names.map(|name| scrape.sum(name, "").unwrap_or_else(|| panic!("no {name} in {scrape:?}")))
 }

@@ -54,6 +54,11 @@ fn a_free_gives_the_blocks_ipc_handles_back() {
 }
 
 #[test]
+fn a_damaged_ipc_handle_opens_within_its_memory_or_not_at_all() {
+    under_quota("damaged_handles");
+}
+
+#[test]
 fn blocks_are_filled_on_request() {
     assert_eq!(scenario("fill", &[]).stdout, "0707 0707 0000 ");
     assert_eq!(scenario("fill", &["--fill", "zero"]).stdout, "0000 0000 0000 ");

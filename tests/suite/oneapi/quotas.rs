@@ -62,7 +62,7 @@ fn a_driver_too_old_for_pooling_is_still_limited() {
 #[test]
 fn a_policy_file_sets_the_quota() {
     let machine = strict_machine();
-    let policy = machine.write("policy", "quota = \"1%\"\n");
+    let policy = machine.write("policy", "[[rule]]\nquota = \"1%\"\n");
     let launch = machine.preloaded(&[], linked("quota")).env("VRAMKEEPER_POLICY", policy);
     let run = launch.arg("device").succeeds();
     assert!(

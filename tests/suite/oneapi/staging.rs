@@ -20,7 +20,7 @@ fn only_a_copy_that_may_run_at_once_is_staged() {
     ] {
         assert_eq!(run.read_line(), expected);
     }
-    let names = ["vramkeeper_staged_bytes_total", "vramkeeper_staging_bypassed_total"];
+    let names = ["staged_bytes_total", "staging_bypassed_total"];
     // Two uploads and the last download, each but for its tail; five left whole and one that failed.
     assert_eq!(metrics(&machine, names), [3 * ((6 << 20) + 77 - 4096), 6]);
     run.succeeds();

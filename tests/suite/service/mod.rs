@@ -6,7 +6,7 @@ mod hostile;
 mod page;
 mod prometheus;
 mod requests;
-mod server;
+pub mod server;
 mod terminal;
 
 use vramkeeper_core::gpu::{Gpu, Kind};
