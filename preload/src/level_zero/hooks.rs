@@ -137,8 +137,9 @@ hooks! {
         });
     zeMemPutIpcHandle (context: Handle, handle: ze_ipc_mem_handle_t) =>
         ipc::put(handle, |handle| real(context, handle));
-    zeMemOpenIpcHandle
-    (context: Handle, device: Handle, handle: ze_ipc_mem_handle_t, flags: u32, out: *mut Address) => {
+    zeMemOpenIpcHandle (
+        context: Handle, device: Handle, handle: ze_ipc_mem_handle_t, flags: u32, out: *mut Address,
+    ) => {
         let open = |handle| check(real(context, device, handle, flags, out)).map(|()| *out);
         status(ipc::open(context, handle, open).map(|start| *out = start))
     };
@@ -148,7 +149,8 @@ hooks! {
     zePhysicalMemCreate
     (context: Handle, device: Handle, desc: *mut ze_physical_mem_desc_t, out: *mut Handle) =>
         desc.as_ref().map_or_else(call, |&desc| {
-            status(objects::create_physical(context, device, &desc, || check(call()).map(|()| *out)))
+            let create = || check(call()).map(|()| *out);
+            status(objects::create_physical(context, device, &desc, create))
         });
     zePhysicalMemDestroy (context: Handle, memory: Handle) =>
         objects::destroy(&objects::PHYSICAL, memory, call);
@@ -160,7 +162,8 @@ hooks! {
     zeVirtualMemSetAccessAttribute (context: Handle, start: Address, size: Bytes, access: u32) =>
         pointers::unless_pooled(start, call);
 
-    zeImageCreate (context: Handle, device: Handle, desc: *const ze_image_desc_t, out: *mut Handle) =>
+    zeImageCreate
+    (context: Handle, device: Handle, desc: *const ze_image_desc_t, out: *mut Handle) =>
         desc.as_ref().map_or_else(call, |desc| {
             status(objects::create_image(context, device, desc, || check(call()).map(|()| *out)))
         });
@@ -171,7 +174,9 @@ hooks! {
     zeCommandQueueDestroy (queue: Handle) => queues::destroy(Sort::Queue, queue, call);
     zeCommandListCreateImmediate
     (context: Handle, device: Handle, desc: *const c_void, out: *mut Handle) =>
-        after(cards::with_room(call), || queues::created(Sort::ImmediateList, *out, context, device));
+        after(cards::with_room(call), || {
+            queues::created(Sort::ImmediateList, *out, context, device)
+        });
     zeCommandListCreate (context: Handle, device: Handle, desc: *const c_void, out: *mut Handle) =>
         after(cards::with_room(call), || staging::recording_list_created(*out, context, device));
     zeCommandListDestroy (list: Handle) => {

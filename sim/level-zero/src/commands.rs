@@ -117,7 +117,12 @@ entries! {
         drain(state(), queue, timeout)
     }
 
-    fn zeCommandListCreate(context: Handle, device: Handle, _desc: *const c_void, out: Out<Handle>) {
+    fn zeCommandListCreate(
+        context: Handle,
+        device: Handle,
+        _desc: *const c_void,
+        out: Out<Handle>,
+    ) {
         let mut state = state();
         state.device_in(context, device)?;
         *required(out)? = state.add_list(context, None);
@@ -208,7 +213,7 @@ entries! {
         append(list, Action::Nothing, Handle::NULL, &[])
     }
 
-    fn zeCommandListAppendMemAdvise(list: Handle, _on: Handle, _at: usize, _size: usize, _how: u32) {
+    fn zeCommandListAppendMemAdvise(list: Handle, _on: Handle, _at: usize, _len: usize, _how: u32) {
         append(list, Action::Nothing, Handle::NULL, &[])
     }
 

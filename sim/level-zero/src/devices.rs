@@ -218,8 +218,8 @@ entries! {
         caches.list(count, &[1 << 20], |cache, size| (cache.flags, cache.cacheSize) = (0, *size))
     }
 
-    fn zeDeviceGetP2PProperties(device: Handle, peer: Handle, out: Out<ze_device_p2p_properties_t>) {
-        Device::of(device).and(Device::of(peer))?;
+    fn zeDeviceGetP2PProperties(device: Handle, to: Handle, out: Out<ze_device_p2p_properties_t>) {
+        Device::of(device).and(Device::of(to))?;
         required(out)?.flags = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS;
         Ok(())
     }

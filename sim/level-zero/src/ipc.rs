@@ -67,10 +67,12 @@ entries! {
         let mut state = state();
         let (device, out) = (state.device_in(context, device)?, required(out)?);
         let [file, _, process, offset, size, memory_type] = words(&handle)?;
-        let file = File::options().read(true).write(true).open(format!("/proc/{process}/fd/{file}"));
+        let path = format!("/proc/{process}/fd/{file}");
+        let file = File::options().read(true).write(true).open(path);
         let file = file.map_err(|_| ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         let store = Store::open(file.as_raw_fd(), offset, size.next_multiple_of(SMALL_PAGE), 0)?;
-        let mut region = Region::new(context, Some(device), memory_type as u32, Arc::new(store), size);
+        let (memory_type, store) = (memory_type as u32, Arc::new(store));
+        let mut region = Region::new(context, Some(device), memory_type, store, size);
         region.origin = Origin::Imported;
         *out = state.place(region, 0)?;
         Ok(())
