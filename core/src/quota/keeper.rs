@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::neighbours::{Neighbour, now_seconds};
-use super::{Account, accounts, admission, forked};
+use super::neighbours::now_seconds;
+use super::{Account, accounts, forked};
 use crate::gpu::Kind;
 use crate::leaks::growth::Trend;
 use crate::record::layout::Page;
@@ -115,8 +115,9 @@ impl Account {
         let rounds = &self.page().head.rounds;
         rounds.fetch_or(1, SeqCst);
         self.take_up_requests();
+        self.trim();
         let neighbours = self.neighbours(true).unwrap_or_default();
-        self.shed_excess(&neighbours);
+
         let wanted: Bytes =
             neighbours.iter().map(|neighbour| Bytes(neighbour.head.wanting.get())).sum();
         let given = self.give_back(false, wanted);
@@ -134,30 +135,13 @@ impl Account {
         }
         self.apply_limits();
         if self.limit().is_some() {
-            let shares = !self.terms.shared.is_empty();
-            self.shed_excess(
-                &shares.then(|| self.neighbours(false).ok()).flatten().unwrap_or_default(),
-            );
+            self.shed_excess();
         }
         let tenants = self.tenants.lock().clone();
-        tenants.into_iter().for_each(|tenant| tenant.tick());
+        self.releasing(|| tenants.into_iter().for_each(|tenant| tenant.tick()));
         let page = self.page();
         trend.observe(now, page.on_card(Page::allocated) - page.allocated(Kind::Overhead as usize));
         page.gauges.growth.set(trend.rate());
-    }
-
-    /// Gives idle memory back while a limit is exceeded, as one is after it has been lowered.
-    fn shed_excess(&self, neighbours: &[Neighbour]) {
-        let (held, process_limit, shares) = {
-            let books = self.books.lock();
-            (books.held, books.process_limit, books.shares.clone())
-        };
-
-        let over = shares.iter().enumerate().filter_map(|(index, share)| {
-            Some(held + admission::held_under(index, neighbours) - share.limit?)
-        });
-        let excess = over.chain(process_limit.map(|limit| held - limit)).max();
-        self.give_back(false, excess.unwrap_or_default());
     }
 
     pub(super) fn publish(&self) -> std::io::Result<()> {

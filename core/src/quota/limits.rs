@@ -2,9 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Account;
-use super::neighbours;
 use super::terms::lower;
+use super::{Account, admission, neighbours};
 use crate::record::name::Tag;
 use crate::record::{Share, writer};
 use crate::settings::Quota;
@@ -15,12 +14,33 @@ impl Account {
     /// Applies a request from `vramkeeper set`, if one is waiting.
     pub(super) fn take_up_requests(&self) {
         let head = &self.page().head;
-        if [&head.process_request, &head.group_request]
-            .iter()
-            .any(|request| request.stamp.get() != request.applied.get())
-        {
+        if [&head.process_request, &head.group_request].iter().any(|request| request.is_waiting()) {
             self.apply_limits();
         }
+    }
+
+    /// Call it before reusing idle memory, with no lock held. While a lowered limit is exceeded, it
+    /// gives that memory back. Otherwise it is one atomic load.
+    #[inline]
+    pub fn trim(&self) {
+        if self.exceeded.load(Relaxed) {
+            self.shed_excess();
+        }
+    }
+
+    #[cold]
+    pub(super) fn shed_excess(&self) {
+        let (held, process_limit, shares) = {
+            let books = self.books.lock();
+            (books.held, books.process_limit, books.shares.clone())
+        };
+        let is_shared = shares.iter().any(|share| share.limit.is_some());
+        let rivals = is_shared.then(|| self.neighbours(false).ok()).flatten().unwrap_or_default();
+        let over = shares.iter().enumerate().filter_map(|(index, share)| {
+            Some(held + admission::held_under(index, &rivals) - share.limit?)
+        });
+        let excess = over.chain(process_limit.map(|limit| held - limit)).max().unwrap_or_default();
+        self.exceeded.store(self.give_back(false, excess) < excess, Relaxed);
     }
 
     pub(super) fn apply_limits(&self) {
@@ -31,6 +51,7 @@ impl Account {
         let requests = [&page.head.process_request, &page.head.group_request];
         let [process, group] = requests.map(|request| request.get());
 
+        let is_news = requests.iter().any(|request| request.is_waiting());
         let quota = process.map_or(self.terms.quota, |(_, quota)| quota);
         books.process_limit = lower(quota.on(total), self.terms.ceiling);
         books.shares = self.terms.shared.iter().map(|shared| shared.share).collect();
@@ -39,7 +60,10 @@ impl Account {
         }
         let smallest =
             books.shares.iter().fold(books.process_limit, |limit, share| lower(limit, share.limit));
-        self.limit.store(smallest.unwrap_or(Bytes::MAX).0, Relaxed);
+        let smallest = smallest.unwrap_or(Bytes::MAX).0;
+        if self.limit.swap(smallest, Relaxed) > smallest || is_news {
+            self.exceeded.store(true, Relaxed);
+        }
         page.head.process_limit.set_limit(books.process_limit);
         writer::write_shares(page, &books.shares);
         for (request, taken) in requests.into_iter().zip([process, group]) {
@@ -52,14 +76,13 @@ impl Account {
     fn consult_group(&self, own: Quota) -> Option<Bytes> {
         let (total, key) = (self.gpu().total, self.terms.shared[0].share.key);
         let tag = Tag::share(key);
-        let members = self.home.root.as_ref().and_then(|root| {
-            neighbours::find(root, Some(state::user()), |_, name| {
-                tag.is_in(name) && name != self.home.name
-            })
-            .ok()
-        });
-        let members =
-            members.iter().flatten().filter(|member| member.head.shares[0].key.get() == key);
+        let is_member = |_: &_, name: &str| tag.is_in(name) && name != self.home.name;
+        let root = self.home.root.as_ref()?;
+        let Ok(members) = neighbours::find(root, Some(state::user()), is_member) else {
+            let agreed = self.books.lock().shares.first().and_then(|share| share.limit);
+            return agreed.or(own.on(total));
+        };
+        let members = members.iter().filter(|member| member.head.shares[0].key.get() == key);
         members.fold(own.on(total), |smallest, member| {
             self.page().head.group_request.follow(member.head.group_request.get());
             lower(smallest, member.head.group_quota.quota().on(total))

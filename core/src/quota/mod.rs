@@ -11,6 +11,7 @@ mod neighbours;
 mod refusal;
 mod relief;
 pub mod resize;
+mod room;
 mod terms;
 mod view;
 
@@ -84,10 +85,10 @@ fn open(gpu: &Gpu) -> &'static Account {
         }
     }
     log!(
-        "opened {} ({}), limit {:?}",
+        "opened {} ({}), limit {}",
         gpu.uuid,
         gpu.name,
-        account.limit().map(|limit| limit.to_string())
+        account.limit().map_or("none".into(), |limit| limit.to_string())
     );
     let link =
         last.map_or(&FIRST, |link| &link.next).get_or_make(|| Link { account, next: Lazy::new() });

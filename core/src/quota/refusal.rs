@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::account::{Account, Bound, Shortfall};
+use super::Account;
+use super::room::{Bound, Shortfall};
 use crate::gpu::Kind;
 use crate::record::Scope;
 use crate::settings::Settings;

@@ -5,16 +5,19 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::account::{Account, Bound, Reservation, Shortfall};
+use super::account::{Account, Reservation};
 use super::admission::Rival;
 use super::neighbours::Neighbour;
 use super::refusal::Refusal;
+use super::room::{Bound, Shortfall};
 use crate::gpu::Kind;
 
 use crate::units::Bytes;
 
 /// The longest that a running neighbour gets to answer. It usually takes under a millisecond.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// The same for a thread of our own, which may in turn be waiting for a lock of the caller.
+const OWN_PATIENCE: Duration = Duration::from_millis(200);
 /// How often a waiting allocation looks again.
 const POLL: Duration = Duration::from_millis(10);
 /// Racers can take each piece of room that we make, but not for ever.
@@ -27,8 +30,11 @@ struct Wait {
     resumed: Instant,
 }
 
-// No destructor, so it still answers while the thread exits.
-thread_local!(static WAIT: Cell<Option<Wait>> = const { Cell::new(None) });
+// No destructors, so they still answer while the thread exits.
+thread_local! {
+    static WAIT: Cell<Option<Wait>> = const { Cell::new(None) };
+    static RELEASING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The calling thread has got its memory.
 pub(super) fn end_wait() {
@@ -63,7 +69,7 @@ impl Account {
 
     /// The driver is out of memory. Returns true if the call is worth making again.
     pub fn relieve(&self, kind: Kind, wanted: Bytes) -> bool {
-        if self.give_back(kind == Kind::Pinned, wanted) > Bytes::ZERO {
+        if self.give_back(kind == Kind::Pinned, wanted) > Bytes::ZERO || self.await_releases() {
             return true;
         }
         if kind == Kind::Pinned || self.kept() + wanted > self.gpu().total {
@@ -90,7 +96,8 @@ impl Account {
         for _ in 0..ROUNDS {
             let Err(short) = outcome else { break };
             let missing = short.missing(size).max(Bytes(1));
-            let mut progress = self.give_back(kind == Kind::Pinned, missing) > Bytes::ZERO;
+            let mut progress = self.give_back(kind == Kind::Pinned, missing) > Bytes::ZERO
+                || self.await_releases();
             if let (false, Bound::Shared(index)) = (progress, short.bound)
                 && self.neighbours_could_help(&short, size)
             {
@@ -125,9 +132,41 @@ impl Account {
     /// Has our own tenants return up to `wanted` of their idle memory. Says how much they did.
     pub(super) fn give_back(&self, pinned: bool, wanted: Bytes) -> Bytes {
         let tenants = if pinned { &self.pinned.tenants } else { &self.tenants }.lock().clone();
-        tenants.into_iter().fold(Bytes::ZERO, |given, tenant| {
-            if given < wanted { given + tenant.give_back(pinned, wanted - given) } else { given }
+        self.releasing(|| {
+            tenants.into_iter().fold(Bytes::ZERO, |given, tenant| {
+                if given < wanted {
+                    given + tenant.give_back(pinned, wanted - given)
+                } else {
+                    given
+                }
+            })
         })
+    }
+
+    /// Runs a call to the tenants. Memory on its way back to the driver is neither idle nor released,
+    /// so nobody should be refused for it meanwhile.
+    pub(super) fn releasing<T>(&self, work: impl FnOnce() -> T) -> T {
+        let count = |change: i32| {
+            let mut books = self.books.lock();
+            books.releasing = books.releasing.saturating_add_signed(change);
+            self.page().head.releasing.set(books.releasing.into());
+        };
+        let nested = RELEASING.replace(true);
+        count(1);
+        let result = work();
+        count(-1);
+        RELEASING.set(nested);
+        result
+    }
+
+    /// Lets other threads finish returning memory. Says whether the charge fell meanwhile.
+    fn await_releases(&self) -> bool {
+        let (before, began) = (self.kept(), Instant::now());
+        while !RELEASING.get() && self.books.lock().releasing > 0 && began.elapsed() < OWN_PATIENCE
+        {
+            sleep(Duration::from_micros(100));
+        }
+        self.kept() < before
     }
 
     /// Asks those who share the limit with this index, or else all whom we can ask, for their idle
@@ -161,13 +200,14 @@ impl Account {
 }
 
 /// The most that a neighbour may be able to give back now. The driver's own pools go idle without
-/// telling us, so all of their charge counts.
+/// telling us, so all of their charge counts; and so does everything while a release is under way.
 fn spare(neighbour: &Neighbour) -> Option<Bytes> {
     let page = (neighbour.stake().held() > Bytes::ZERO).then(|| neighbour.page())??;
     let spare = page.on_card(|page, kind| match Kind::ALL[kind] {
         Kind::StreamOrdered | Kind::Graph => Bytes(page.gauges.charged[kind].get()),
         _ => page.idle(kind),
     });
+    let spare = if page.head.releasing.get() > 0 { neighbour.stake().held() } else { spare };
     (spare > Bytes::ZERO && neighbour.is_running(&page)).then_some(spare)
 }
 

@@ -331,3 +331,18 @@ fn a_deleted_record_comes_back_with_its_figures() {
     (0..2).for_each(|_| account.home.catch_up());
     assert_eq!(account.snapshot().counters.staging_passed, 1, "a late addition counts once");
 }
+
+#[test]
+fn memory_freed_under_a_lowered_quota_goes_back_before_it_can_be_reused() {
+    let account = Account::detached(None);
+    let cache = Box::leak(Box::new(Cache { account, idle: AtomicU64::new(0) }));
+    account.tend(cache);
+    assert!(takes(account, 4));
+    account.page().head.process_request.follow(Some((1, settings::Quota::Size(Bytes::gib(1)))));
+    account.take_up_requests();
+    account.trim();
+    assert_eq!(account.charged(Device), Bytes::gib(4), "live memory stays");
+    cache.idle.store(4 << 30, SeqCst);
+    account.trim();
+    assert_eq!(account.charged(Device), Bytes::gib(1));
+}

@@ -125,7 +125,9 @@ pub struct Head {
     pub group_quota: Word,
     /// When the keeper last ran, in seconds since 1970.
     pub heartbeat: Word,
-    spare: [Word; 6],
+    /// How many threads may be returning memory that no longer shows as idle.
+    pub releasing: Word,
+    spare: [Word; 5],
 }
 
 /// A new quota from `vramkeeper set`.
@@ -143,6 +145,10 @@ impl Request {
     pub fn get(&self) -> Option<(u64, Quota)> {
         let stamp = self.stamp.0.load(Acquire);
         (stamp != 0).then(|| (stamp, self.quota.quota()))
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.stamp.get() != self.applied.get()
     }
 
     /// Takes up `other` if it is the later one.

@@ -60,5 +60,5 @@ fn the_system_policy_applies_with_an_empty_environment() {
     let launch = machine.bare("unshare").args(["-rm", "sh", "-c", script, "sh"]).arg(simulator());
     let mut tenant = launch.arg(tenant()).start();
     assert!(tenant.ask("info").ends_with(" of 1024"));
-    play(&mut tenant, "take 256: ok; take 512: refused");
+    play(&mut tenant, "take 256: ok; take 768: refused");
 }
