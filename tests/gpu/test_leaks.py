@@ -86,6 +86,10 @@ def test_a_clean_script_passes(launcher: Launcher, script: str) -> None:
     assert json.loads((launcher.folder / "report.json").read_text())["processes"][0]["peak_bytes"]
 
 
+def test_what_static_destructors_free_is_no_leak(launcher: Launcher, compiler: Compiler) -> None:
+    assert not check(launcher, [compiler.build(GPU_PROGRAMS / "runtime_globals.cu")], 0)
+
+
 def test_thrust_leaks_show_at_their_lines_and_cublas_is_a_cache(
     launcher: Launcher, compiler: Compiler
 ) -> None:

@@ -92,6 +92,7 @@ fn site(fields: Fields<'_>) -> Result<Site> {
     let verdicts = [
         Verdict::Held,
         Verdict::Leak,
+        Verdict::Freed,
         Verdict::Cached(reason.clone()),
         Verdict::Suppressed(reason),
     ];

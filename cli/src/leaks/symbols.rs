@@ -34,7 +34,7 @@ impl Symbols {
         }
         let look_up = || {
             let key = (frame.module.clone(), frame.build_id.clone());
-            let open = || Module::open(Path::new(&frame.module), &frame.build_id);
+            let open = || Module::open(frame);
             let module = self.modules.entry(key).or_insert_with(open).as_ref();
             module.map_or_else(|| vec![frame.clone()], |module| module.frames(frame))
         };
@@ -49,7 +49,8 @@ struct Module {
 }
 
 impl Module {
-    fn open(path: &Path, build_id: &str) -> Option<Module> {
+    fn open(frame: &Frame) -> Option<Module> {
+        let (path, build_id) = (Path::new(&frame.module), frame.build_id.as_str());
         let bytes = map(path)?;
         let file = object::File::parse(&*bytes).ok()?;
         if build_id_of(&file) != build_id {
@@ -62,7 +63,9 @@ impl Module {
         let mut functions = functions_of(&file);
         let mut with_dwarf = file.has_debug_symbols().then(|| path.to_owned());
         for candidate in debug_files(path, &file, build_id) {
+            // Every stack ends in the C library, whose lines are slow to read and of no interest.
             if with_dwarf.is_none()
+                && !frame.is_system()
                 && let Some(bytes) = map(&candidate)
                 && let Ok(debug) = object::File::parse(&*bytes)
                 && build_id_of(&debug) == build_id

@@ -70,11 +70,16 @@ impl Scale {
 
     fn climbs(&self, width: u64, held: u64) -> bool {
         let above = |pair: &[Stretch]| pair[1].floor > pair[0].floor && pair[1].peak > pair[0].peak;
-        let highs: u64 = self.done.iter().map(|stretch| stretch.highs).sum();
         self.filled == STRETCHES
             && self.done.windows(2).all(above)
             && held > self.done[STRETCHES / 2].floor
-            && self.samples_since_high * highs < PATIENCE * width * STRETCHES as u64
+            && self.keeps_pace(width)
+    }
+
+    fn keeps_pace(&self, width: u64) -> bool {
+        let highs: u64 = self.stretches().iter().map(|stretch| stretch.highs).sum();
+        let while_rising = (width * self.filled as u64).saturating_sub(self.samples_since_high);
+        self.samples_since_high * highs < PATIENCE * while_rising
     }
 
     /// The median slope, which a single jump such as the loading of a model does not move.
@@ -122,7 +127,7 @@ impl Trend {
         let stretches = self.scales[index].stretches();
         let never_fell = stretches.windows(2).all(|pair| pair[1].floor >= pair[0].floor);
         let rose = |pair: &[Stretch]| pair[1].floor > pair[0].floor;
-        let lately = stretches.windows(2).rev().take(STRETCHES / 2).any(rose);
+        let lately = self.scales[index].keeps_pace(1 << index);
         let repeatedly = stretches.windows(2).filter(|pair| rose(pair)).count() >= 2;
         match stretches {
             [first, .., last] if never_fell && lately && repeatedly => slope(first, last),
@@ -207,6 +212,17 @@ mod tests {
     #[test]
     fn freeing_the_hoard_ends_the_growth() {
         assert_eq!(rates(101, |second| second % 100 * MIB)[100], 0);
+    }
+
+    #[test]
+    fn a_cache_that_levels_off_has_no_share_in_a_leak_beside_it() {
+        let [mut whole, mut cache] = <[Trend; 2]>::default();
+        for second in 0..100 {
+            let at = Duration::from_secs(second);
+            whole.observe(at, Bytes::mib(second + second.min(10)));
+            cache.observe(at, Bytes::mib(second.min(10)));
+            assert!(second < 14 || cache.share_of(&whole) == 0, "after {second} s");
+        }
     }
 
     #[test]

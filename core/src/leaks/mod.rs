@@ -17,6 +17,7 @@ mod timeline;
 mod tracker;
 mod watch;
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -38,7 +39,7 @@ pub fn note(account: &Account, kind: Kind, key: u64, size: Bytes, owner: u64) {
 /// Records a free. Call it before `key` can be handed out again.
 pub fn forget(kind: Kind, key: u64) {
     if let Some(leaks) = started() {
-        leaks.tracker.forget(kind, key);
+        unless_interrupted(|| leaks.tracker.forget(kind, key));
     }
 }
 
@@ -55,7 +56,7 @@ pub fn bad_free(key: u64) {
 /// Records the blocks of `owner` as never freed.
 pub fn context_destroyed(owner: u64) {
     if let Some(leaks) = started().filter(|_| owner != 0) {
-        leaks.tracker.context_destroyed(owner);
+        unless_interrupted(|| leaks.tracker.context_destroyed(owner));
     }
 }
 
@@ -90,10 +91,20 @@ fn with_tracker(work: impl FnOnce(&Tracker)) {
         {
             account.tend(leaks);
         }
-        work(&leaks.tracker);
+        unless_interrupted(|| work(&leaks.tracker));
     }
     // SAFETY: as above.
     unsafe { *libc::__errno_location() = errno };
+}
+
+/// A signal handler that calls `exit` may have interrupted this thread while it held our locks.
+#[inline]
+fn unless_interrupted(work: impl FnOnce()) {
+    thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
+    if !INSIDE.replace(true) {
+        work();
+        INSIDE.set(false);
+    }
 }
 
 #[cold]
@@ -154,7 +165,10 @@ extern "C" fn among_destructors() {
         let Some(leaks) = started() else { return };
         // SAFETY: `exit` would flush the program's output next anyway; this puts it before ours.
         unsafe { libc::fflush(std::ptr::null_mut()) };
-        let failure = std::panic::catch_unwind(|| lock(&leaks.reporter).at_exit(&leaks.tracker));
+        let failure = std::panic::catch_unwind(|| {
+            unless_interrupted(|| leaks.tracker.refresh());
+            lock(&leaks.reporter).at_exit(&leaks.tracker)
+        });
         if let (Ok(Some(failure)), 0) = (failure, status & 0xff) {
             // SAFETY: no handler is left to run, and the output has been flushed.
             unsafe { libc::_exit(failure.into()) };

@@ -96,7 +96,6 @@ impl Reporter {
 
     /// Returns the exit status that the report asks for, if any.
     pub fn at_exit(&mut self, tracker: &Tracker) -> Option<u8> {
-        tracker.refresh();
         tracker.store.head(Head::Exited).store(1, Relaxed);
         let mut process = tracker.process();
         process.judge(&self.suppressions);

@@ -96,7 +96,9 @@ impl Tracker {
             let held = if counts { self.store.field(*site, Field::Bytes).load(Relaxed) } else { 0 };
             self.store.field(*site, Field::BytesAtRefusal).store(held, Relaxed);
         }
-        self.store.head(Head::RefusedAt).store(self.now_ms(), Relaxed);
+        let now_ms = self.now_ms();
+        self.timeline.advance(&self.store, now_ms);
+        self.store.head(Head::RefusedAt).store(now_ms, Relaxed);
         self.store.head(Head::RefusedSize).store(size.0, Relaxed);
         self.store.head(Head::RefusedSite).store(site.unwrap_or(0).into(), Relaxed);
         self.store.head(Head::Refusals).fetch_add(1, Relaxed);

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -66,6 +67,7 @@ static void obey(const char *word) {
     const char *value = strchr(word, '=') ? strchr(word, '=') + 1 : "";
     size_t number = strtoull(value, NULL, 10);
     pthread_t threads[4];
+    CUdeviceptr huge;
 #define IS(name) (strncmp(word, name, strlen(name)) == 0)
     if (IS("start")) start_driver();
     if (IS("size=")) size = number;
@@ -75,7 +77,7 @@ static void obey(const char *word) {
     if (IS("again")) cuMemFree(block);        // site: again
     if (IS("inside")) cuMemFree(block + 256); // site: inside
     if (IS("wild")) cuMemFree(0x1234500);     // site: wild
-    if (IS("greedy") && cuMemAlloc(&block, 1ull << 32) == 0) abort(); // site: greedy
+    if (IS("greedy") && cuMemAlloc(&huge, 1ull << 32) == 0) abort(); // site: greedy
     if (IS("reset")) MUST(cuDevicePrimaryCtxReset(0));
     if (IS("coroutine")) on_own_stack();
     if (IS("unloaded=") || IS("loaded=")) through_plugin(value, IS("loaded="));
@@ -85,6 +87,7 @@ static void obey(const char *word) {
         for (int index = 0; index < 4; index++) pthread_join(threads[index], NULL);
     }
     for (size_t path = 0; IS("stacks=") && path < number; path++) branch(path, 100);
+    if (IS("file_limit=")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){number, number});
     if (IS("fork") && fork() == 0) exit(0);
     if (IS("fork")) wait(NULL);
     if (IS("catch=")) signal(number, on_signal);

@@ -45,7 +45,7 @@ fn a_destroyed_context_is_reported_at_once_and_at_exit() {
 #[test]
 fn a_refusal_names_the_sites_that_held_the_memory_then() {
     let machine = Machine::new();
-    let options = ["--quota", "1GiB", "--error-exitcode", "42"];
+    let options = ["--quota", "1GiB", "--error-exitcode", "42", "--report", "report.json"];
     let mut running = machine
         .preloaded(&options, obey())
         .args(["start", "size=3145728", "leak", "greedy", "free"])
@@ -53,6 +53,7 @@ fn a_refusal_names_the_sites_that_held_the_memory_then() {
     running.wait_for_stderr("was then held");
     let finished = running.finish();
     assert_eq!(finished.code(), 0, "a refusal is no leak: {finished:?}");
+    assert_eq!(sites(&saved(&machine))[0]["verdict"], "freed");
     let holder = "3 MiB (3145728 bytes) of device memory was then held by";
     assert_says(
         &finished.stderr,

@@ -79,8 +79,8 @@ fn more_allocations_from_the_same_sites_take_no_more_room() {
 fn a_full_table_of_sites_still_counts_every_byte() {
     let machine = Machine::new();
     // A limit on file sizes fills the table as its own limit would, only sooner.
-    let script = r#"ulimit -f 256; exec "$0" start stacks=500"#;
-    let finished = checked(&machine, "sh").args(["-c", script]).arg(obey()).finish();
+    let words = ["start", "stacks=1", "file_limit=100000", "stacks=499"];
+    let finished = checked(&machine, obey()).args(words).finish();
     assert_eq!(finished.code(), FOUND, "{finished:?}");
     assert_eq!(saved(&machine)["leaked_bytes"], 500);
     assert_says(&finished.stderr, &["the table of sites was full"]);

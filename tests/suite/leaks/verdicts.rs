@@ -1,5 +1,7 @@
 //! Caches and suppressed sites are listed apart, and do not fail a run.
 
+use vramkeeper_tests::eventually;
+
 use super::*;
 
 #[test]
@@ -43,4 +45,28 @@ fn a_bad_suppressions_file_stops_the_run_before_it_starts() {
         assert_eq!((finished.code(), finished.stdout.as_str()), (2, ""));
         assert_says(&finished.stderr, &[file, cause]);
     }
+}
+
+#[test]
+fn the_leaked_bytes_counter_has_each_leak_once_and_no_cache_or_suppressed_site() {
+    let machine = Machine::new();
+    machine.write("libc10_cuda.so", fs::read(plugin(256)).unwrap());
+    let leaked = || {
+        let scan = vramkeeper_core::record::scan(&machine.state()).unwrap();
+        let records = scan.records.iter().map(|record| &record.counters);
+        let counters = records.chain(scan.totals.iter().map(|total| &total.counters));
+        counters.flat_map(|counters| &counters.kinds).map(|kind| kind.leaked_bytes).sum::<u64>()
+    };
+    let mut running = checked(&machine, obey()).args(["start", "size=1", "leak", "reset"]).start();
+    running.wait_for("reset");
+    eventually("the destroyed context is counted", || (leaked() == 1).then_some(()));
+    running.send("start size=20 leak size=300 unloaded=./libc10_cuda.so");
+    running.finish();
+    assert_eq!(leaked(), 21);
+
+    machine.write("known.txt", "plugin_take");
+    let suppressed = format!("unloaded={}", plugin(256).display());
+    let launch = machine.preloaded(&["--leaks", "--suppressions", "known.txt"], obey());
+    launch.args(["start", "size=4000", "leak", "size=50000", &suppressed]).succeeds();
+    assert_eq!(leaked(), 4021);
 }

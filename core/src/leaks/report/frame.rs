@@ -157,7 +157,7 @@ pub(super) fn outside_driver(frames: &[Frame]) -> &[Frame] {
 
 /// Where there are Python frames, the interpreter's native ones say nothing. They also change as
 /// it specialises the bytecode, which would split one line into several sites.
-pub(super) fn drop_interpreter(frames: &mut Vec<Frame>) {
+pub fn drop_interpreter(frames: &mut Vec<Frame>) {
     if frames.iter().any(|frame| frame.python) {
         frames.retain(|frame| !starts_with_any(frame.module_name(), &["python", "libpython"]));
     }

@@ -11,6 +11,7 @@ mod verdict;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+pub(super) use frame::drop_interpreter;
 pub use frame::{Frame, own_frame};
 pub use json::{FORMAT, VERSION, to_json};
 pub use suppressions::Suppressions;
@@ -32,6 +33,8 @@ pub enum Verdict {
     #[default]
     Held,
     Leak,
+    /// It held memory at the refusal, and has freed it since.
+    Freed,
     /// Kept on purpose by this framework.
     Cached(String),
     /// Matched by this suppression.
@@ -151,13 +154,14 @@ impl Process {
 
     /// Gives each site its verdict, joins those that read the same, and puts the largest first.
     pub fn judge(&mut self, suppressions: &Suppressions) {
-        self.stacks_mut().for_each(frame::drop_interpreter);
         self.bad_frees.retain(|bad| suppressions.matching(&bad.frames).is_none());
         let (mut sites, mut places) = (Vec::<Site>::new(), HashMap::new());
         for mut site in std::mem::take(&mut self.sites) {
             site.verdict = verdict::of(&site, self.state, suppressions);
-            let stack: Vec<_> =
-                frame::outside_driver(&site.frames).iter().map(Frame::label).collect();
+            let stack: Vec<_> = frame::outside_driver(&site.frames)
+                .iter()
+                .map(|it| (it.label(), it.module.clone()))
+                .collect();
             let place =
                 (site.gpu.clone(), site.kind, site.context_destroyed, site.verdict.name(), stack);
             let index = *places.entry(place).or_insert(sites.len());
@@ -171,7 +175,7 @@ impl Process {
     }
 
     pub fn leaks(&self) -> impl Iterator<Item = &Site> {
-        self.sites.iter().filter(|site| site.verdict == Verdict::Leak && site.count > 0)
+        self.sites.iter().filter(|site| site.verdict == Verdict::Leak)
     }
 
     /// Whether `--error-exitcode` applies.
@@ -207,6 +211,7 @@ impl Verdict {
         match self {
             Verdict::Held => "held",
             Verdict::Leak => "leak",
+            Verdict::Freed => "freed",
             Verdict::Cached(_) => "cached",
             Verdict::Suppressed(_) => "suppressed",
         }
@@ -216,7 +221,7 @@ impl Verdict {
     pub fn reason(&self) -> &str {
         match self {
             Verdict::Cached(reason) | Verdict::Suppressed(reason) => reason,
-            Verdict::Held | Verdict::Leak => "",
+            Verdict::Held | Verdict::Leak | Verdict::Freed => "",
         }
     }
 }

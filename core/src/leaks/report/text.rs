@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::phrases::{amount, counted, exact, fate, fault, growth, holding, in_cache, span};
-use super::{BadFree, Frame, Process, Site, Verdict, own_frame, total};
+use super::{BadFree, Frame, Process, Site, State, Verdict, own_frame, total};
 use crate::log::printable;
 use crate::units::Bytes;
 
@@ -33,7 +33,11 @@ pub fn report(process: &Process, detail: Detail) -> String {
     growing.sort_by_key(|site| Reverse(site.growth_bytes_per_second));
 
     page.section("Growing", &growing, SITES);
-    page.section("Leaked (never freed)", &with(&|site| site.verdict == Verdict::Leak), SITES);
+    let leaked = match process.state {
+        State::Ended => "Leaked, or still in use when it ended",
+        State::Running | State::Exited => "Leaked (never freed)",
+    };
+    page.section(leaked, &with(&|site| site.verdict == Verdict::Leak), SITES);
     page.text += &events(process, detail);
     page.section("Held", &with(&|site| held(site) && !grows(site)), SITES);
     let mut apart = BTreeMap::<String, Vec<&Site>>::new();
@@ -41,7 +45,7 @@ pub fn report(process: &Process, detail: Detail) -> String {
         let title = match &site.verdict {
             Verdict::Cached(framework) => format!("Cached on purpose by {framework}"),
             Verdict::Suppressed(pattern) => format!("Suppressed by {pattern}"),
-            Verdict::Held | Verdict::Leak => continue,
+            Verdict::Held | Verdict::Leak | Verdict::Freed => continue,
         };
         apart.entry(title).or_default().push(site);
     }
@@ -178,7 +182,7 @@ impl Page<'_> {
         for frame in outer.iter().filter(telling).take(self.most(callers)) {
             self.frame("  from ", frame);
         }
-        let named = |frame: &&Frame| all || !frame.function.is_empty();
+        let named = |frame: &&Frame| all || !frame.function.is_empty() && !frame.is_system();
         let entry = if callers == 0 { 0 } else { self.most(1) };
         for frame in called.iter().rev().filter(named).take(entry) {
             self.frame("  via ", frame);

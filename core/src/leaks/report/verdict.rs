@@ -35,6 +35,8 @@ pub fn of(site: &Site, state: State, suppressions: &Suppressions) -> Verdict {
         site.verdict.clone()
     } else if let Some(framework) = keeper(site) {
         Verdict::Cached(framework.into())
+    } else if site.count == 0 {
+        Verdict::Freed
     } else if state == State::Running && !site.context_destroyed {
         Verdict::Held
     } else {

@@ -187,10 +187,17 @@ impl<M: Memory> Thread<'_, M> {
         let word = |object, offset| self.memory.word(object, offset).unwrap_or(0);
         let mut any = false;
         for (code, index) in self.frames() {
-            let first_line = word(code, layout.first_line) << 32;
+            // An object's header lies before its data, so even short data has a last word.
+            let last_word = |object, end: u64| word(object, end.wrapping_sub(8));
+            let table = word(code, layout.line_table);
+            let lines =
+                last_word(table, word(table, Layout::LENGTH).wrapping_add(Layout::BYTES_DATA));
             let file = word(code, layout.file);
-            digest.write_u64(code ^ word(file, Layout::STRING_HASH));
-            digest.write_u64(first_line ^ index ^ word(code, layout.line_table).rotate_left(16));
+            let end = self
+                .text_of(file)
+                .map(|(data, size, _)| data.wrapping_add(size).wrapping_sub(file));
+            digest.write_u64(code ^ end.map_or(0, |end| last_word(file, end)));
+            digest.write_u64(lines ^ word(code, layout.first_line) << 32 ^ index);
             any = true;
         }
         any
@@ -217,15 +224,19 @@ impl<M: Memory> Thread<'_, M> {
         })
     }
 
-    fn string(&self, object: u64) -> Option<String> {
-        let state = self.memory.word(object, Layout::STRING_STATE)?;
+    /// The address and size of a string's text, and the bytes to a character.
+    #[inline]
+    fn text_of(&self, string: u64) -> Option<(u64, u64, u64)> {
+        let state = self.memory.word(string, Layout::STRING_STATE)?;
         let (width, compact, ascii) = (state >> 2 & 7, state & 0x20 != 0, state & 0x40 != 0);
-        if !compact || !matches!(width, 1 | 2 | 4) {
-            return Some("?".into());
-        }
         let layout = self.python.layout;
-        let data = object.wrapping_add(if ascii { layout.ascii_data } else { layout.wide_data });
-        let size = self.memory.word(object, Layout::LENGTH)?.checked_mul(width)?;
+        let data = string.wrapping_add(if ascii { layout.ascii_data } else { layout.wide_data });
+        let size = self.memory.word(string, Layout::LENGTH)?.checked_mul(width)?;
+        (compact && matches!(width, 1 | 2 | 4)).then_some((data, size, width))
+    }
+
+    fn string(&self, object: u64) -> Option<String> {
+        let Some((data, size, width)) = self.text_of(object) else { return Some("?".into()) };
         let character = |unit: &[u8]| {
             let point = unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
             char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)

@@ -77,7 +77,6 @@ impl Layout {
     /// Of bytes and strings alike.
     pub const LENGTH: u64 = 16;
     pub const BYTES_DATA: u64 = 32;
-    pub const STRING_HASH: u64 = 24;
     pub const STRING_STATE: u64 = 32;
 
     /// The layout for a text such as `3.12.1 (main, …)`.

@@ -6,7 +6,9 @@ use super::{
     ENTRIES, FIELDS, Field, Head, MAGIC, MOST_SAMPLES, OFFSET_BITS, Role, TIMELINE, Tag, VERSION,
 };
 use crate::gpu::Kind;
-use crate::leaks::report::{BadFree, Fault, Frame, Process, Refusal, Sample, Site, State};
+use crate::leaks::report::{
+    BadFree, Fault, Frame, Process, Refusal, Sample, Site, State, drop_interpreter,
+};
 
 /// A word can name a long text again and again, so the decoded size needs a limit of its own.
 const MOST_DECODED_BYTES: usize = 512 << 20;
@@ -83,7 +85,9 @@ impl<'a> Image<'a> {
 
     fn frames(&mut self, site: u64) -> Option<Vec<Frame>> {
         let words = self.entry(site, Tag::Site)?.get(FIELDS..)?;
-        words.iter().map(|&word| self.frame(word)).collect()
+        let mut frames = words.iter().map(|&word| self.frame(word)).collect::<Option<_>>()?;
+        drop_interpreter(&mut frames);
+        Some(frames)
     }
 
     /// The frames of a site that a live writer may have added after the header was read.
@@ -186,5 +190,55 @@ impl<'a> Image<'a> {
             });
         }
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::leaks::damage;
+    use crate::leaks::report::text::{self, Detail};
+    use crate::leaks::report::{Suppressions, to_json};
+
+    /// A Python program that met a refusal, freed a block twice, and was killed with two leaks.
+    const FIXTURE: &[u8] = include_bytes!("../../../../tests/fixtures/leaks/killed-v1.sites");
+
+    #[test]
+    fn version_1_is_read() {
+        let mut process = decode(FIXTURE, false).unwrap();
+        process.judge(&Suppressions::default());
+        assert_eq!((process.state, process.command.as_str()), (State::Ended, "python3 killed.py"));
+        let leaks: Vec<_> =
+            process.leaks().map(|site| (site.kind, site.bytes, site.count)).collect();
+        assert_eq!(leaks, [(Kind::Device, 3000, 3), (Kind::Pinned, 500, 1)]);
+        assert_eq!(
+            process.sites[0].frames.last().unwrap().label(),
+            "<module> at /tmp/shop/killed.py:6"
+        );
+        assert_eq!(process.bad_frees[0].fault, Fault::Double);
+        assert_eq!(process.refusal.unwrap().bytes, 1 << 32);
+    }
+
+    #[test]
+    fn another_version_is_named() {
+        let newer = [&MAGIC[..], &2u64.to_le_bytes(), &FIXTURE[16..]].concat();
+        assert!(decode(&newer, false).unwrap_err().contains("format version 2"));
+    }
+
+    #[test]
+    fn damaged_files_are_refused_or_reported() {
+        // Most of the file is an empty timeline, so the header and the entries are damaged apart.
+        let (head, entries) = (&FIXTURE[..8 * TIMELINE], &FIXTURE[8 * ENTRIES..]);
+        let heads =
+            damage::copies(head, 500).map(|head| [&head, &FIXTURE[8 * TIMELINE..]].concat());
+        let bodies =
+            damage::copies(entries, 1500).map(|body| [&FIXTURE[..8 * ENTRIES], &body].concat());
+        let mut reported = 0;
+        for mut process in heads.chain(bodies).filter_map(|image| decode(&image, true).ok()) {
+            process.judge(&Suppressions::default());
+            _ = (text::report(&process, Detail::All), to_json(&[process]));
+            reported += 1;
+        }
+        assert!((100..1900).contains(&reported), "{reported}");
     }
 }

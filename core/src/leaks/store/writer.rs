@@ -97,7 +97,6 @@ impl Store {
 
     /// The bytes that a reader of the file would get.
     pub fn image(&self) -> Vec<u8> {
-        let _no_appends = lock(&self.usable);
         let words = &self.mapping.words[..self.head(Head::End).load(Acquire) as usize];
         words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect()
     }
