@@ -8,33 +8,30 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// Each library's folder in the workspace, and the name it has once unpacked.
-const LIBRARIES: [(&str, &str); 4] = [
-    ("preload", "libvramkeeper.so"),
-    ("sim/cuda", "libcuda.so.1"),
-    ("sim/nvml", "libnvidia-ml.so.1"),
-    ("sim/level-zero", "libze_vramkeeper_sim.so"),
+/// Each library's package, the file that Cargo builds, and the name that it has once unpacked.
+const LIBRARIES: [(&str, &str, &str); 4] = [
+    ("vramkeeper-preload", "libvramkeeper.so", "libvramkeeper.so"),
+    ("vramkeeper-sim-cuda", "libvramkeeper_sim_cuda.so", "libcuda.so.1"),
+    ("vramkeeper-sim-nvml", "libvramkeeper_sim_nvml.so", "libnvidia-ml.so.1"),
+    ("vramkeeper-sim-level-zero", "libze_sim.so", "libze_vramkeeper_sim.so"),
 ];
+
+/// What the libraries are made from.
+const SOURCES: [&str; 6] = ["Cargo.toml", "Cargo.lock", "bindings", "core", "preload", "sim"];
 
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     let cli = PathBuf::from(variable("CARGO_MANIFEST_DIR"));
     let workspace = cli.parent().expect("cli/ lies in the workspace");
-    let libraries: Vec<_> = LIBRARIES
-        .into_iter()
-        .filter(|(folder, _)| workspace.join(folder).join("Cargo.toml").exists())
-        .collect();
 
     // Clippy produces no executable, so it needs no libraries.
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
-    let built = env::var_os("CLIPPY_ARGS").is_none().then(|| build(workspace, &out, &libraries));
+    let built = env::var_os("CLIPPY_ARGS").is_none().then(|| build(workspace, &out));
 
     let mut list = String::from("&[\n");
-    for (folder, name) in libraries {
-        let bytes = built.as_ref().map_or_else(Vec::new, |built| {
-            let lib = manifest_name(workspace, folder, "[lib]").replace('-', "_");
-            fs::read(built.join(format!("lib{lib}.so"))).expect("Cargo built the library")
-        });
+    for (_, file, name) in LIBRARIES {
+        let read = |built: &PathBuf| fs::read(built.join(file)).expect("Cargo built the library");
+        let bytes = built.as_ref().map_or_else(Vec::new, read);
         let mut hasher = DefaultHasher::new();
         bytes.hash(&mut hasher);
         let (hash, copy) = (hasher.finish(), out.join(name));
@@ -46,27 +43,16 @@ fn main() {
     fs::write(out.join("libraries.rs"), list + "]\n").expect("OUT_DIR is writable");
 }
 
-fn manifest_name(workspace: &Path, folder: &str, section: &str) -> String {
-    let text = fs::read_to_string(workspace.join(folder).join("Cargo.toml")).unwrap();
-    let name = |section| {
-        let body = text.split_once(section)?.1.split("\n[").next()?;
-        Some(body.lines().find_map(|line| line.strip_prefix("name = "))?.trim_matches('"'))
-    };
-    name(section).or(name("[package]")).unwrap().to_owned()
-}
-
 /// Runs the second Cargo and returns the folder that holds its libraries.
-fn build(workspace: &Path, out: &Path, libraries: &[(&str, &str)]) -> PathBuf {
-    for source in
-        ["Cargo.toml", "bindings", "core", "preload", "sim"].map(|name| workspace.join(name))
-    {
-        if source.exists() {
-            println!("cargo::rerun-if-changed={}", source.display());
-        }
+fn build(workspace: &Path, out: &Path) -> PathBuf {
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
     // The first Cargo holds the lock on its own target folder. Ours lies above OUT_DIR, whose name
-    // changes with the features of every dependency.
-    let target_dir = out.ancestors().nth(3).unwrap_or(out).join("embedded");
+    // changes with the features of every dependency. It repeats the workspace's path, because
+    // Cargo would mistake one checkout's output for another's.
+    let embedded = out.ancestors().nth(3).unwrap_or(out).join("embedded");
+    let target_dir = embedded.join(workspace.strip_prefix("/").unwrap_or(workspace));
     let (target, profile) = (variable("TARGET"), variable("PROFILE"));
 
     let mut cargo = Command::new(variable("CARGO"));
@@ -75,8 +61,8 @@ fn build(workspace: &Path, out: &Path, libraries: &[(&str, &str)]) -> PathBuf {
     if profile == "release" {
         cargo.arg("--release");
     }
-    for (folder, _) in libraries {
-        cargo.args(["--package", &manifest_name(workspace, folder, "[package]")]);
+    for (package, ..) in LIBRARIES {
+        cargo.args(["--package", package]);
     }
     let status = cargo.stdout(std::io::stderr()).status().expect("Cargo starts");
     assert!(status.success(), "the libraries that vramkeeper carries did not build; see above");

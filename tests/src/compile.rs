@@ -51,7 +51,7 @@ fn compile(source: &Path, flags: &[&str], output: &Path) {
         .arg(output)
         .args(flags)
         .arg("-Wl,--as-needed")
-        .args(drivers.iter().filter(|driver| driver.exists() && !flags.contains(&"-static")))
+        .args(drivers.iter().filter(|_| !flags.contains(&"-static")))
         .args(["-ldl", "-lrt", "-lm"])
         .succeeds();
 }

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use vramkeeper_tests::{Finished, Launch, Machine, Running};
+use vramkeeper_tests::{Finished, Launch, Machine, Running, python, repository};
 
 /// A service of the test's own, and its address.
 fn service(machine: &Machine) -> (Running, String) {
@@ -31,7 +31,7 @@ fn without_a_working_driver_the_demo_says_so_and_shows_everything_on_the_simulat
     let shown = demo.env("VRAMKEEPER_QUOTA", "1MiB").env("PATH", "").succeeds();
     for part in [
         "Running on the simulated driver, because",
-        "say nothing of a GPU",
+        "frees 303 blocks. Only 3 need the driver",
         "sees a card of 2",
         "CUDA error 2",
         "| vramkeeper: ",
@@ -104,4 +104,12 @@ fn the_manual_has_every_command_that_help_lists() {
     let sections = Vec::from_iter(manual.lines().filter_map(|line| line.strip_prefix(".SS ")));
     assert_eq!(sections, Vec::from_iter(listed.filter(|name| *name != "help")));
     assert!(sections.contains(&"run"));
+}
+
+#[test]
+fn the_quota_example_settles_on_the_largest_batch_that_fits() {
+    let example = repository().join("examples/carry_on_at_the_quota.py");
+    let machine = Machine::new();
+    let said = machine.preloaded(&["--quota", "2GiB"], python()).arg(example).succeeds().stdout;
+    assert!(said.ends_with("2048 MiB does not fit.\nA batch of 1024 MiB fits.\n"), "{said}");
 }

@@ -6,11 +6,14 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::record;
 use vramkeeper_core::units::Bytes;
 
 use crate::client::{BLOCK, Filled, Session, TIMED_SIZES, Task, Timings};
 use stage::Stage;
 
+const ADVICE: &str = "`vramkeeper doctor` looks for the cause";
 const QUOTA: &str = "2GiB";
 const SHOWN_METRICS: [&str; 5] = [
     "vramkeeper_quota_bytes",
@@ -44,28 +47,32 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn pooling(stage: &Stage, bare: &Timings) -> Result<()> {
     println!("\n1. Pooling: vramkeeper run -- PROGRAM");
-    let pooled: Timings = Session::ask(stage.preloaded(&[])?, Task::Time)?;
-    let driver = if stage.simulate { "simulator" } else { "driver" };
-    println!("   {:<20}{driver:>12}{:>12}{:>10}", "allocate and free", "pool", "speed-up");
+    let act = stage.act(&[])?;
+    let (session, pooled): (_, Timings) = Session::start(act.command, Task::Time)?;
+    let records = record::scan(&act.state).context("cannot read the figures")?.records;
+    let record = records.iter().find(|record| record.live && record.pid == session.pid());
+    let record = record.with_context(|| format!("the program has no record; {ADVICE}"))?;
+    let counters = &record.counters.kinds[Kind::Device as usize];
+    let (all, misses) = (counters.sizes.iter().sum::<u64>(), counters.misses);
+    println!("   The program allocates and frees {all} blocks. Only {misses} need the driver.");
+    if stage.simulate {
+        println!("   The time that this saves can only be measured on a GPU.");
+        return Ok(());
+    }
+    println!("   {:<12}{:>12}{:>12}{:>10}", "median", "driver", "pool", "speed-up");
     for ((size, bare), pooled) in TIMED_SIZES.iter().zip(&bare.micros).zip(&pooled.micros) {
         let ratio = bare / pooled;
-        println!("   {:<20}{bare:>9.2} µs{pooled:>9.2} µs{ratio:>9.1}x", size.to_string());
-    }
-    if stage.simulate {
-        println!("   These medians are measured against the simulator, and say nothing of a GPU.");
+        println!("   {:<12}{bare:>9.2} µs{pooled:>9.2} µs{ratio:>9.0}x", size.to_string());
     }
     Ok(())
 }
 
 fn quota_and_metrics(stage: &Stage) -> Result<()> {
     println!("\n2. A quota: vramkeeper run --quota {QUOTA} -- PROGRAM");
-    let command = stage.preloaded(&["--quota", QUOTA])?;
-    let (session, filled): (_, Filled) = Session::start(command, Task::Fill)?;
-    let metrics =
-        vramkeeper_exporter::exposition(stage.state()).context("cannot read the figures")?;
-    let Some(error) = filled.refusal else {
-        bail!("the quota did not hold; `vramkeeper doctor` looks for the cause")
-    };
+    let act = stage.act(&["--quota", QUOTA])?;
+    let (session, filled): (_, Filled) = Session::start(act.command, Task::Fill)?;
+    let metrics = vramkeeper_exporter::exposition(&act.state).context("cannot read the figures")?;
+    let Some(error) = filled.refusal else { bail!("the quota did not hold; {ADVICE}") };
     println!("   The program sees a card of {}.", Bytes(filled.total));
     println!("   It gets {} blocks of {BLOCK}, then CUDA error {error} and this:", filled.blocks);
     quote(session.finish()?.lines());
@@ -82,9 +89,9 @@ fn quota_and_metrics(stage: &Stage) -> Result<()> {
 
 fn leak(stage: &Stage) -> Result<()> {
     println!("\n4. A leak: vramkeeper run --leaks -- PROGRAM");
-    let (session, ()) = Session::start(stage.preloaded(&["--leaks"])?, Task::Leak)?;
+    let (session, ()) = Session::start(stage.act(&["--leaks"])?.command, Task::Leak)?;
     let report = session.finish()?;
-    ensure!(!report.is_empty(), "no leak was reported; `vramkeeper doctor` looks for the cause");
+    ensure!(!report.is_empty(), "no leak was reported; {ADVICE}");
     quote(report.lines());
     Ok(())
 }

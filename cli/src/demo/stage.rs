@@ -1,15 +1,23 @@
 //! Where the demo plays: a GPU or the simulator, with a state folder of its own.
 
 use std::env;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
-use vramkeeper_core::settings;
+use vramkeeper_core::settings::{self, Settings};
 
 use crate::client::{CudaSurvey, Found, Session, Task, Timings};
 use crate::run;
+
+const STATE_DIR: &str = "VRAMKEEPER_STATE_DIR";
+
+/// One preloaded run, and where its record will be.
+pub struct Act {
+    pub command: Command,
+    pub state: PathBuf,
+}
 
 pub struct Stage {
     pub simulate: bool,
@@ -47,25 +55,24 @@ impl Stage {
         Ok((card, Session::ask(self.bare()?, Task::Time)?))
     }
 
-    pub fn state(&self) -> &Path {
-        self.state.path()
-    }
-
     fn bare(&self) -> Result<Command> {
         let mut command = run::bare_command(self.simulate, env::current_exe()?.as_ref())?;
-        command.env("VRAMKEEPER_STATE_DIR", self.state());
+        command.env(STATE_DIR, self.state.path());
         Ok(command)
     }
 
-    /// The very command that the demo prints.
-    pub fn preloaded(&self, options: &[&str]) -> Result<Command> {
+    /// The very command that the demo prints, free of the user's own options and records.
+    pub fn act(&self, options: &[&str]) -> Result<Act> {
+        let own = tempfile::tempdir_in(&self.state)?.keep();
         let ourselves = env::current_exe()?;
         let mut command = Command::new(&ourselves);
         command.arg("run").args(self.simulate.then_some("--simulate")).args(options);
-        command.arg("--").arg(ourselves).env("VRAMKEEPER_STATE_DIR", self.state());
+        command.arg("--").arg(ourselves).env(STATE_DIR, &own);
         for option in settings::Options::NAMES {
             command.env_remove(format!("VRAMKEEPER_{}", option.to_ascii_uppercase()));
         }
-        Ok(command)
+        // The system's policy can override the variable.
+        let state = Settings::read(&[(STATE_DIR.into(), own.into())].into()).state_dir;
+        Ok(Act { command, state })
     }
 }

@@ -83,8 +83,9 @@ fn nvml_finding(nvml: Result<Found<String>>) -> Finding {
 
 fn level_zero_finding(level_zero: Result<Found<u32>>) -> Finding {
     match level_zero {
-        Ok(Found::Working(1)) => Finding::Good("1 device".into()),
-        Ok(Found::Working(devices)) => Finding::Good(format!("{devices} devices")),
+        Ok(Found::Working(devices)) => Finding::Good(format!(
+            "devices: {devices}\nThis backend is untried on Intel hardware; see docs/oneapi.md."
+        )),
         Ok(Found::NoLibrary) => Finding::Absent("no loader; only oneAPI programs need one".into()),
         Ok(Found::NoDevice) => Finding::Absent("the loader sees no device".into()),
         Err(error) => Finding::Warning(

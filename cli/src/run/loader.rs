@@ -32,7 +32,7 @@ pub fn variables(
     if simulate {
         let folder = payload::simulator()?;
         // A library that is already loaded answers for its soname, before any RPATH is searched.
-        ours.extend([CUDA, NVML].map(|name| folder.join(name)).into_iter().filter(|p| p.exists()));
+        ours.extend([CUDA, NVML].map(|name| folder.join(name)));
         variables.push(("ZE_ENABLE_ALT_DRIVERS", folder.join(LEVEL_ZERO).into()));
         let mut search = folder.into_os_string();
         if let Some(existing) = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
