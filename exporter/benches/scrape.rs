@@ -19,7 +19,7 @@ use vramkeeper_core::units::Bytes;
 use vramkeeper_core::{quota, state};
 use vramkeeper_exporter::{Options, Service};
 
-const SCRAPES: usize = 31;
+const SCRAPES: usize = 11;
 
 struct Server {
     child: Child,
@@ -104,10 +104,14 @@ fn measure(
         if exits {
             changing = record(0);
         }
-        held[0] = publish(&changing)?;
+        let previous = std::mem::replace(&mut held[0], publish(&changing)?).path.clone();
         let start = Instant::now();
         answer = server.scrape()?;
         times.push(start.elapsed());
+        // The service folds after it has answered, and real scrapes are seconds apart.
+        while exits && previous.exists() {
+            thread::sleep(Duration::from_millis(1));
+        }
     }
     let counts = answer.lines().filter(|line| line.starts_with("vramkeeper_processes{"));
     let seen: u32 = counts.filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok()).sum();
@@ -131,7 +135,7 @@ fn measure(
 /// Nanoseconds for the figures of an allocation and its free: all that a program shares with the
 /// service. Alone and under continuous scraping, in alternating rounds.
 fn warm_path(root: &Path) -> io::Result<[f64; 2]> {
-    const PAIRS: u32 = 5_000_000;
+    const PAIRS: u32 = 3_000_000;
     let (account, server) = (quota::account(&gpu(0)), Server::start(root, false)?);
     assert!(server.scrape()?.contains("vramkeeper_processes{"), "the service sees no record");
     let round = |scraped: bool| {

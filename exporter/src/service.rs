@@ -81,17 +81,21 @@ impl Service {
         }
         self.troubles = troubles;
 
-        // Other users' dead records are folded by their next processes.
-        let me = state::user();
-        if observation.ended.iter().any(|process| me == 0 || process.record.user == me) {
-            let folded = record::fold(&self.state_dir);
-            tracing::debug!("folded {folded} records");
-        }
         if self.sampled.is_none_or(|last| last.elapsed() >= SAMPLE_INTERVAL) {
             self.sampled = Some(Instant::now());
             self.history.sample(&observation);
         }
         observation
+    }
+
+    /// Folds the dead records that a pass found. This reads the folder again, so it is best done
+    /// after answering. Other users' records are folded by their own next processes.
+    pub fn tidy(&self, observation: &Observation) {
+        let me = state::user();
+        if observation.ended.iter().any(|process| me == 0 || process.record.user == me) {
+            let folded = record::fold(&self.state_dir);
+            tracing::debug!("folded {folded} records");
+        }
     }
 
     /// The metrics of a pass, in Prometheus's text format.

@@ -86,6 +86,7 @@ fn work(mut service: Service, inbox: &Receiver<Request>, last_pass: &Mutex<Insta
                 Request::View(reply) => drop(reply.send(service.view(&observation))),
             }
         }
+        service.tidy(&observation);
         drop((observation, exposition));
         match inbox.recv_timeout(SAMPLE_INTERVAL) {
             Ok(first) => requests.extend(std::iter::once(first).chain(inbox.try_iter())),

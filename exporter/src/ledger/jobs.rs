@@ -1,6 +1,6 @@
 //! Each job's counters, and the cap on the number of jobs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use vramkeeper_core::gpu::Kind;
@@ -76,7 +76,7 @@ impl Jobs {
     }
 
     /// Drops the jobs that ended long enough ago. True if any went.
-    pub(super) fn retire(&mut self, running: HashSet<Labels>, now: u64) -> bool {
+    pub(super) fn retire(&mut self, runs: impl Fn(&Labels) -> bool, now: u64) -> bool {
         let before = self.table.len();
         let crowded = before >= self.cap;
         self.table.retain(|labels, job| {
@@ -89,7 +89,7 @@ impl Jobs {
                 }
                 _ => ENDED_SECONDS,
             };
-            now.saturating_sub(*job.active.get_or_insert(now)) <= stay || running.contains(labels)
+            now.saturating_sub(*job.active.get_or_insert(now)) <= stay || runs(labels)
         });
         self.table.len() < before
     }

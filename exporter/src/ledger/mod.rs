@@ -8,14 +8,15 @@ mod checkpoint;
 mod jobs;
 mod tally;
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use vramkeeper_core::gpu::Uuid;
 use vramkeeper_core::record::Counters;
 
 use crate::labels::Labels;
-use crate::node::{Observation, Process};
+use crate::node::Observation;
 pub use checkpoint::Checkpoint;
 pub use jobs::{Jobs, MAX_GPUS};
 use tally::Tally;
@@ -54,18 +55,16 @@ impl Ledger {
         &self.jobs
     }
 
-    /// The labels that a process asks for. [`Jobs::place_of`] says which it gets.
-    pub fn labels(&self, process: &Process) -> Labels {
-        Labels { pid: self.pid_label.then(|| process.pid()), ..process.labels.clone() }
-    }
-
     /// Takes in what is new. `now` is in seconds since 1970.
     pub fn update(&mut self, observation: &Observation, now: u64) {
         if observation.failure.is_some() {
             return;
         }
-        let running = observation.live.iter().map(|process| self.labels(process)).collect();
-        self.unsaved |= self.jobs.retire(running, now);
+        let pid_label = self.pid_label;
+        let running: LazyCell<HashSet<Labels>, _> = LazyCell::new(|| {
+            observation.live.iter().map(|process| process.job(pid_label)).collect()
+        });
+        self.unsaved |= self.jobs.retire(|labels| running.contains(labels), now);
         let known_jobs = self.jobs.table.len();
         self.sources.values_mut().for_each(|source| source.present = false);
         for process in observation.live.iter().chain(&observation.ended) {
@@ -73,7 +72,7 @@ impl Ledger {
             let row = row_key(record.user, record.gpu.uuid, &record.group, &record.cgroup);
             let new = self.take((record.user, record.id), Some(row), &record.counters);
             if record.live || !new.is_empty() {
-                self.jobs.add(self.labels(process), &new, now);
+                self.jobs.add(process.job(pid_label), &new, now);
             }
         }
 

@@ -65,7 +65,10 @@ impl<'a> Job<'a> {
 pub fn write(out: &mut Writer, observation: &Observation, ledger: &Ledger) {
     let mut by_labels = BTreeMap::<Labels, Vec<&Process>>::new();
     for process in &observation.live {
-        by_labels.entry(ledger.jobs().place_of(ledger.labels(process))).or_default().push(process);
+        by_labels
+            .entry(ledger.jobs().place_of(process.job(ledger.pid_label)))
+            .or_default()
+            .push(process);
     }
     let jobs: Vec<_> =
         by_labels.into_iter().map(|(labels, processes)| Job::new(&labels, processes)).collect();

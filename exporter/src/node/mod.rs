@@ -43,6 +43,11 @@ impl Process {
         self.visible_pid.unwrap_or(self.record.pid)
     }
 
+    /// The labels that it asks for in the metrics. Past the cap it gets others.
+    pub(crate) fn job(&self, pid_label: bool) -> Labels {
+        Labels { pid: pid_label.then(|| self.pid()), ..self.labels.clone() }
+    }
+
     fn claim(&self) -> Claim {
         let charged = |kind| self.record.kinds[kind as usize].charged;
         // A container's own pid means something else to our NVML; a different one is the host's.

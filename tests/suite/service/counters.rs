@@ -31,7 +31,7 @@ fn counters_survive_exits_kills_short_lives_restarts_and_a_deleted_folder() {
     exiting.succeeds();
     drop(killed);
     assert_eq!(allocations(&server), Some(8));
-    assert_eq!(records(&machine), 0);
+    eventually("the dead records are gone", || (records(&machine) == 0).then_some(()));
 
     run(2).succeeds();
     run(5).succeeds();
