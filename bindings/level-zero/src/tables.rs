@@ -123,6 +123,9 @@ tables! {
     zeGetImageExpProcAddrTable {
         0 zeImageGetMemoryPropertiesExp since 2,
     }
+    zeGetModuleProcAddrTable {
+        0 zeModuleCreate,
+    }
     zeGetMemProcAddrTable {
         0 zeMemAllocShared,
         1 zeMemAllocDevice,

@@ -46,6 +46,7 @@ hooks! {
     zeGetGlobalProcAddrTable | zeGetDeviceProcAddrTable | zeGetContextProcAddrTable
         | zeGetCommandQueueProcAddrTable | zeGetCommandListProcAddrTable | zeGetImageProcAddrTable
         | zeGetMemProcAddrTable | zeGetPhysicalMemProcAddrTable | zeGetVirtualMemProcAddrTable
+        | zeGetEventPoolProcAddrTable | zeGetModuleProcAddrTable
         | zesGetGlobalProcAddrTable | zesGetDeviceProcAddrTable | zesGetMemoryProcAddrTable
     (version: u32, table: *mut *const c_void) => after(call(), || {
         let name = module_path!().rsplit("::").next().unwrap_or_default();
@@ -168,6 +169,13 @@ hooks! {
             status(objects::create_image(context, device, desc, || check(call()).map(|()| *out)))
         });
     zeImageDestroy (image: Handle) => objects::destroy(&objects::IMAGES, image, call);
+
+    zeEventPoolCreate (
+        context: Handle, desc: *const c_void, count: u32, devices: *mut Handle, out: *mut Handle,
+    ) => cards::with_room(call);
+    zeModuleCreate
+    (context: Handle, device: Handle, desc: *const c_void, out: *mut Handle, log: *mut Handle) =>
+        cards::with_room(call);
 
     zeCommandQueueCreate (context: Handle, device: Handle, desc: *const c_void, out: *mut Handle) =>
         after(cards::with_room(call), || queues::created(Sort::Queue, *out, context, device));

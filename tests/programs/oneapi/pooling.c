@@ -70,6 +70,14 @@ static void failing_release(void) {
     while (try_shared(40 * MIB)) usleep(20000);
 }
 
+// The driver runs out of memory for an object of its own while a pool has some idle.
+static void makes_room(void) {
+    OK(zeMemFree(context, device_memory(8 * MIB)));
+    fail("zeEventPoolCreate@1=0x70000003");
+    new_event(0);
+    EXPECT(calls("zePhysicalMemDestroy") == 1);
+}
+
 static void contexts(void) {
     for (int round = 0; round < 5; round++) {
         void *shared;
@@ -166,7 +174,7 @@ int main(int count, char **arguments) {
 #define SCENARIO(name) {#name, name}
     const struct { const char *name; void (*run)(void); } scenarios[] = {
         SCENARIO(warm), SCENARIO(threads), SCENARIO(failing_steps), SCENARIO(failing_release),
-        SCENARIO(contexts), SCENARIO(deferred), SCENARIO(unrelated_wait),
+        SCENARIO(makes_room), SCENARIO(contexts), SCENARIO(deferred), SCENARIO(unrelated_wait),
         SCENARIO(handles_end_with_their_block), SCENARIO(damaged_handles), SCENARIO(fill),
     };
     start();

@@ -34,6 +34,11 @@ fn memory_that_the_driver_will_not_take_back_stays_charged_until_it_does() {
 }
 
 #[test]
+fn idle_memory_makes_room_for_the_drivers_own_objects() {
+    under_quota("makes_room");
+}
+
+#[test]
 fn a_destroyed_context_takes_all_of_its_charges_with_it() {
     under_quota("contexts");
 }
