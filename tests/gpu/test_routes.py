@@ -41,7 +41,7 @@ def advance(jobs: list[Job], report: str) -> list[dict[str, int]]:
 def check_route(launcher: Launcher, figure: Figure, program: Path, route: str) -> None:
     # Managed memory past what the card has free can hang the GPU.
     assert least_free() > 16 * GIB or route != "managed", "the card is too full for this test"
-    job = launcher.preloaded([program, route], "--quota", "2GiB", timeout=40)
+    job = launcher.preloaded([program, route], "--quota", "2GiB")
     job.expect("ready")
     with Watcher(job) as watcher:
         (refusal,) = advance([job], "refused")

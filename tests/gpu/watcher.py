@@ -2,14 +2,17 @@
 
 import functools
 import threading
+import time
 from types import TracebackType
 from typing import Any, Self
 
 import pynvml
 from job import Job
 
-# A query holds a lock of the driver for about 0.5 ms, and many tests watch at once.
-_SAMPLE_SECONDS = 0.004
+# A query holds a lock of the driver, and many tests watch at once. So the longer a query takes, the
+# longer the pause after it, within these bounds.
+_SHORTEST_PAUSE = 0.004
+_LONGEST_PAUSE = 0.04
 
 
 @functools.cache
@@ -73,7 +76,10 @@ class Watcher:
 
     def _sample(self) -> None:
         try:
-            while not self._done.wait(_SAMPLE_SECONDS):
+            pause = _SHORTEST_PAUSE
+            while not self._done.wait(pause):
+                start = time.monotonic()
                 self.peak = max(self.peak, _share(_processes(), self._jobs))
+                pause = min(_SHORTEST_PAUSE + 4 * (time.monotonic() - start), _LONGEST_PAUSE)
         except pynvml.NVMLError as error:
             self._error = error

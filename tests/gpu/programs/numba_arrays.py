@@ -2,7 +2,6 @@
 
 import multiprocessing
 from multiprocessing.connection import Connection
-from typing import Any
 
 import numpy as np
 from numba import cuda
@@ -16,13 +15,6 @@ def reverse_shared(pipe: Connection) -> None:
         array.copy_to_device(values[::-1].copy())
         cuda.synchronize()
     pipe.send(int(values.sum()))
-
-
-def increment(array: Any) -> None:
-    """A kernel."""
-    index = cuda.grid(1)
-    if index < array.size:
-        array[index] += 1
 
 
 def main() -> None:
@@ -39,16 +31,14 @@ def main() -> None:
         address = array.__cuda_array_interface__["data"][0]
         print("extent", address - start, end - start, "alignment", address % 512)
 
-    kernel = cuda.jit(increment)
     pinned = cuda.pinned_array(1000, dtype=np.int64)
-    kernel[4, 256](arrays[1])
     arrays[1].copy_to_host(pinned)
     print("pinned", pinned.sum())
 
     for options in ({}, {"portable": True}, {"wc": True}):
-        mapped = cuda.mapped_array(1000, dtype=np.int64, **options)
-        mapped[:] = 41
-        kernel[4, 256](mapped)
+        mapped = cuda.mapped_array(1000, dtype=np.uint8, **options)
+        mapped[:] = 1
+        driver.device_memset(mapped, 2, 500)
         cuda.synchronize()
         print("mapped", options, int(np.asarray(mapped).sum()))
 

@@ -100,6 +100,14 @@ static Step heap_too_big(int index) {
     return take_heap(2 * GiB);
 }
 
+// Loading a module whose kernels can call malloc takes about 140 MiB, whichever kernel runs.
+static Step first_kernel_when_full(int index) {
+    if (index == 0) return take_plain(1472 * MiB);
+    if (index > 1) return plain(index);
+    use_frame<16><<<1, 1>>>(0);
+    return finish(cudaGetLastError(), 256 * MiB);
+}
+
 static Step graph_node(int) {
     const size_t bytes = 2 * BLOCK;
     cudaMemAllocNodeParams allocation{};
@@ -143,6 +151,7 @@ static const Route ROUTES[] = {
     {"stack-limit", stack_limit},
     {"heap", heap, PERMANENT},
     {"heap-too-big", heap_too_big},
+    {"first-kernel-when-full", first_kernel_when_full, UNFORESEEN},
     {"graph-node", graph_node},
     {"after-resets", after_resets},
 };

@@ -49,7 +49,7 @@ static Step many_threads(int) {
 static Step after_idle_memory(int index) {
     if (index == 0)
         for (auto take : {plain, own_pool<cuMemAllocFromPoolAsync>, handle_held, graph_node,
-                          default_pool<cuMemAllocAsync>, small}) {
+                          default_pool<cuMemAllocAsync>, pitched}) {
             for (size_t taken = 0; taken < 1152 * MiB;) {
                 Step step = take(0);
                 MUST(step.code);
