@@ -1,6 +1,7 @@
 //! Every test that runs real programs, with a module for each topic.
 
 mod bystanders;
+mod compatibility;
 mod deployment;
 mod first_use;
 mod interposition;
