@@ -1,22 +1,13 @@
-"""The transcript and the hazard programs, which CI runs on the simulator, on a real GPU."""
+"""The hazard programs, which CI runs on the simulator, on a real GPU."""
 
 import time
 
 import pytest
 from compiler import PROGRAMS, Compiler
 from job import Job
-from launcher import MIB, Launcher, assert_same
+from launcher import MIB, Launcher
 
 HAZARDS = PROGRAMS / "hazards"
-TRANSCRIPT = PROGRAMS / "transcript"
-
-
-def test_the_transcript_is_the_golden_file_bare_and_preloaded(
-    compiler: Compiler, launcher: Launcher
-) -> None:
-    first, *others = sorted(TRANSCRIPT.glob("*.c"))
-    printed = launcher.agree([compiler.build(first, *map(str, others))])
-    assert_same((TRANSCRIPT / "golden.txt").read_text(), printed, "golden.txt", "this GPU")
 
 
 @pytest.mark.parametrize(

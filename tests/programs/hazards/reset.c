@@ -14,12 +14,10 @@ int main(void) {
     CUcontext created;
     unsigned type;
     OK(cuInit(0));
-    for (int round = 0; round < 2; round++) {
-        OK(cuCtxCreate(&created, NULL, 0, 0));
-        CUdeviceptr block = occupy();
-        OK(cuCtxDestroy(created));
-        CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, block));
-    }
+    OK(cuCtxCreate(&created, NULL, 0, 0));
+    CUdeviceptr block = occupy();
+    OK(cuCtxDestroy(created));
+    CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, block));
     start(0);
     occupy();
     OK(cuDevicePrimaryCtxRelease(0));

@@ -4,6 +4,7 @@
 
 int main(void) {
     int version, flags;
+    setvbuf(stdout, NULL, _IOLBF, 0);
     for (char name[128]; scanf("%127s %d %d", name, &version, &flags) == 3;) {
         void *function;
         Dl_info found;

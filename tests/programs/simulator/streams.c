@@ -22,7 +22,8 @@ int main(void) {
     OK(cuEventRecord(event, held));
     OK(cuStreamQuery(blocking));
     OK(cuMemsetD8(block + 1, 6, 1));
-    EQUAL(cuStreamQuery(blocking), CUDA_ERROR_NOT_READY);
+    EQUAL(cuStreamQuery(NULL), CUDA_ERROR_NOT_READY);
+    OK(cuStreamQuery(blocking));
     OK(cuMemcpyDtoHAsync(pinned, block, 4, loose));
     OK(cuStreamSynchronize(loose));
     CHECK(!memcmp(pinned, "\0\0\0\0", 4));

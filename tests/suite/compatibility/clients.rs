@@ -10,7 +10,10 @@ fn fills_card_and_quota(client: &Path, args: &[PathBuf], blocks: [u32; 2]) {
     let bare = machine.bare(client).args(args).succeeds();
     let limited = machine.preloaded(&["--quota", "256MiB"], client).args(args).succeeds();
     for (finished, size, blocks) in [(bare, 1024, blocks[0]), (limited, 256, blocks[1])] {
-        assert_eq!(finished.stdout, format!("{size} MiB, {blocks} blocks, CUDA_ERROR_OUT_OF_MEMORY\n"));
+        assert_eq!(
+            finished.stdout,
+            format!("{size} MiB, {blocks} blocks, CUDA_ERROR_OUT_OF_MEMORY\n")
+        );
     }
 }
 

@@ -14,7 +14,8 @@ fn a_kernel_fault_poisons_the_pool() {
 fn a_failed_release_stays_charged_and_shows_in_the_metrics() {
     for rule in ["cuMemRelease=999", "cuMemUnmap=999"] {
         let machine = Machine::new();
-        let mut process = machine.preloaded(&["--quota", "256MiB"], hazard("quarantine.c")).arg(rule).start();
+        let mut process =
+            machine.preloaded(&["--quota", "256MiB"], hazard("quarantine.c")).arg(rule).start();
         process.wait_for("refused");
         let row = row(&machine, &process);
         assert_eq!(row["charged_bytes"], Host::of(&machine).held_by(&process), "{rule}: {row:#}");

@@ -94,15 +94,22 @@ fn the_handle_of_a_freed_block_does_not_open_its_successor() {
 #[test]
 fn handles_from_a_process_without_the_preload_open() {
     let machine = Machine::new();
-    share_both_ways(&mut machine.bare(hazard("sharer.c")).start(), &mut preloaded(&machine).start());
+    share_both_ways(
+        &mut machine.bare(hazard("sharer.c")).start(),
+        &mut preloaded(&machine).start(),
+    );
 }
 
 #[test]
 fn a_process_without_the_preload_opens_handles_only_from_one_with_the_pool_off() {
     let machine = Machine::new();
-    let (mut pooled, mut bare) = (preloaded(&machine).start(), machine.bare(hazard("sharer.c")).start());
+    let (mut pooled, mut bare) =
+        (preloaded(&machine).start(), machine.bare(hazard("sharer.c")).start());
     assert_eq!(bare.ask(&format!("open {}", pooled.ask("export 1000 7"))), "1");
-    share_both_ways(&mut machine.preloaded(&["--pool", "off"], hazard("sharer.c")).start(), &mut bare);
+    share_both_ways(
+        &mut machine.preloaded(&["--pool", "off"], hazard("sharer.c")).start(),
+        &mut bare,
+    );
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn a_fork_among_busy_threads_neither_hangs_nor_harms_the_parent() {
 #[test]
 fn exec_frees_the_old_images_share_of_a_group() {
     let machine = Machine::new();
-    let mut last = machine.preloaded(&["--group", "job", "--group-quota", "2GiB"], hazard("exec.c")).start();
+    let mut last =
+        machine.preloaded(&["--group", "job", "--group-quota", "2GiB"], hazard("exec.c")).start();
     last.wait_for("holding");
     assert_eq!(row(&machine, &last)["allocated_bytes"], 1200 * MIB);
     last.succeeds();
@@ -41,10 +42,13 @@ fn a_context_that_ends_gives_back_everything() {
     let machine = Machine::new();
     let mut host = Host::of(&machine);
     for pool in ["vmm", "off"] {
-        let mut ended = machine.preloaded(&["--pool", pool, "--quota", "2GiB"], hazard("reset.c")).start();
+        let mut ended =
+            machine.preloaded(&["--pool", pool, "--quota", "2GiB"], hazard("reset.c")).start();
         ended.wait_for("ended");
         assert_eq!(host.held_by(&ended), 0);
-        let row = eventually("nothing is charged", || Some(row(&machine, &ended)).filter(|row| row["charged_bytes"] == 0));
+        let row = eventually("nothing is charged", || {
+            Some(row(&machine, &ended)).filter(|row| row["charged_bytes"] == 0)
+        });
         assert_eq!([&row["allocated_bytes"], &row["pinned_bytes"]], [0, 0]);
         ended.succeeds();
     }

@@ -35,7 +35,8 @@ fn passes_everywhere(machine: &Machine, source: &str, args: &[&str]) {
 #[track_caller]
 fn row(machine: &Machine, process: &Running) -> Value {
     let table = machine.vramkeeper(&["ps", "--json"]).succeeds().json();
-    let rows: Vec<_> = table.as_array().unwrap().iter().filter(|r| r["pid"] == process.pid()).collect();
+    let rows: Vec<_> =
+        table.as_array().unwrap().iter().filter(|r| r["pid"] == process.pid()).collect();
     assert_eq!(rows.len(), 1, "{table:#}");
     rows[0].clone()
 }
@@ -45,7 +46,12 @@ struct Host(Running);
 
 impl Host {
     fn of(machine: &Machine) -> Self {
-        Self(machine.bare(python()).arg(repository().join("tests/programs/clients/card_use.py")).start())
+        Self(
+            machine
+                .bare(python())
+                .arg(repository().join("tests/programs/clients/card_use.py"))
+                .start(),
+        )
     }
 
     fn card(&mut self) -> Value {

@@ -4,12 +4,15 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use serde_json::json;
-use vramkeeper_tests::{Finished, Launch, Machine, cuda_folder, exports, figure, program, simulator};
+use vramkeeper_tests::{
+    Finished, Launch, Machine, cuda_folder, exports, figure, program, simulator,
+};
 
 use super::{CONTEXT, Host, MIB, hazard};
 
 fn outcomes(variables: &[(&str, &str)]) -> Finished {
-    let machine = variables.iter().fold(Machine::new(), |machine, (name, value)| machine.env(name, value));
+    let machine =
+        variables.iter().fold(Machine::new(), |machine, (name, value)| machine.env(name, value));
     machine.bare(program("simulator/outcomes.c")).succeeds()
 }
 
@@ -39,8 +42,10 @@ fn processes_share_a_card_and_a_killed_ones_part_is_free_at_once() {
     first.ask(&format!("export {} 0", 7 * MIB));
     let mut second = machine.bare(hazard("exhausts.c")).start();
     assert_eq!(figure(&second.read_line(), "blocks"), 14);
-    let processes = json!({ first.pid().to_string(): 16 * MIB, second.pid().to_string(): CONTEXT + 224 * MIB });
-    let card = json!({"total": 256 * MIB, "used": 248 * MIB, "free": 8 * MIB, "processes": processes});
+    let processes =
+        json!({ first.pid().to_string(): 16 * MIB, second.pid().to_string(): CONTEXT + 224 * MIB });
+    let card =
+        json!({"total": 256 * MIB, "used": 248 * MIB, "free": 8 * MIB, "processes": processes});
     assert_eq!(host.card(), card);
     drop(second);
     assert_eq!(first.ask("room"), "240");
@@ -55,7 +60,8 @@ fn cuda_visible_devices_chooses_and_renumbers_cards() {
         ("1,1", "init 100"),
         ("", "init 100"),
     ] {
-        let printed = outcomes(&[("VRAMKEEPER_SIM_DEVICES", "3"), ("CUDA_VISIBLE_DEVICES", list)]).stdout;
+        let printed =
+            outcomes(&[("VRAMKEEPER_SIM_DEVICES", "3"), ("CUDA_VISIBLE_DEVICES", list)]).stdout;
         assert!(printed.starts_with(start), "{list:?}: {printed}");
     }
 }
@@ -83,7 +89,10 @@ fn a_variable_that_cannot_be_read_fails_cuinit_and_is_named() {
         ("VRAMKEEPER_SIM_WITHOUT", "vm"),
     ] {
         let finished = outcomes(&[(name, value)]);
-        assert!(finished.stdout.starts_with("init 999") && finished.stderr.contains(name), "{finished:?}");
+        assert!(
+            finished.stdout.starts_with("init 999") && finished.stderr.contains(name),
+            "{finished:?}"
+        );
     }
 }
 
@@ -91,24 +100,36 @@ fn a_variable_that_cannot_be_read_fails_cuinit_and_is_named() {
 fn calls_are_counted_into_a_file() {
     let machine = Machine::new().env("VRAMKEEPER_SIM_CALLS", "calls");
     machine.bare(program("simulator/outcomes.c")).succeeds();
-    assert!(fs::read_to_string(machine.folder().join("calls")).unwrap().contains("\ncuMemAlloc 6\n"));
+    assert!(
+        fs::read_to_string(machine.folder().join("calls")).unwrap().contains("\ncuMemAlloc 6\n")
+    );
 }
 
 #[test]
 fn get_proc_address_gives_the_symbol_that_the_header_would_link_to() {
     let symbols = exports(&simulator().join("libcuda.so.1"));
-    let mut names: Vec<_> = symbols.iter().filter_map(|s| s.split('_').next()).filter(|s| s.starts_with("cu")).collect();
+    let mut names: Vec<_> = symbols
+        .iter()
+        .filter_map(|s| s.split('_').next())
+        .filter(|s| s.starts_with("cu"))
+        .collect();
     names.dedup();
     // The header gives the later forms of these names of their own, or has dropped the name.
-    names.retain(|name| !["cuCtxGetDevice", "cuCtxSynchronize", "cuStreamGetCtx", "cuGraphInstantiate"].contains(name));
+    names.retain(|name| {
+        !["cuCtxGetDevice", "cuCtxSynchronize", "cuStreamGetCtx", "cuGraphInstantiate"]
+            .contains(name)
+    });
     assert!(names.len() > 150);
     let machine = Machine::new();
     let source = machine.write("names.c", format!("#include <cuda.h>\nNAMES {}", names.join(" ")));
     for (flags, define) in [(0, "-DLEGACY"), (2, "-DCUDA_API_PER_THREAD_DEFAULT_STREAM")] {
-        let preprocess = Launch::new("cc").args(["-E", "-P", define, "-I"]).arg(cuda_folder().join("include"));
+        let preprocess =
+            Launch::new("cc").args(["-E", "-P", define, "-I"]).arg(cuda_folder().join("include"));
         let expanded = preprocess.arg(&source).succeeds().stdout;
         let mut lookup = machine.bare(program("simulator/lookup.c")).start();
-        for (name, linked) in names.iter().zip(expanded.split_once("NAMES ").unwrap().1.split_whitespace()) {
+        for (name, linked) in
+            names.iter().zip(expanded.split_once("NAMES ").unwrap().1.split_whitespace())
+        {
             assert_eq!(lookup.ask(&format!("{name} 13000 {flags}")), linked);
         }
         assert_eq!(lookup.ask("cuCtxCreate 11040 0"), "cuCtxCreate_v3");

@@ -8,7 +8,8 @@ use vramkeeper_tests::{Launch, Machine, program_with, repository};
 fn transcript() -> PathBuf {
     let files = fs::read_dir(repository().join("tests/programs/transcript")).unwrap();
     let paths = files.map(|file| file.unwrap().path().display().to_string());
-    let topics: Vec<_> = paths.filter(|path| path.ends_with(".c") && !path.ends_with("/main.c")).collect();
+    let topics: Vec<_> =
+        paths.filter(|path| path.ends_with(".c") && !path.ends_with("/main.c")).collect();
     program_with("transcript/main.c", &topics.iter().map(String::as_str).collect::<Vec<_>>())
 }
 

@@ -93,7 +93,7 @@ entries!(
     fn cuEventSynchronize(handle: Handle) {
         let mut driver = lock()?;
         let (context, pending) = pending(&mut driver, handle)?;
-        stream::synchronise(driver, context, pending)
+        stream::synchronise(driver, context, None, pending)
     }
     #[since(2000)]
     fn cuEventElapsedTime(out: Out<f32>, first: Handle, second: Handle) {

@@ -52,7 +52,7 @@ fn free(start: u64, suits: fn(&Kind) -> bool) -> Outcome {
         Kind::Graph => return driver.free_graph_allocation(start),
         // The real driver does not wait, but here the work in progress would lose its bytes.
         Kind::Ordered(_) => {
-            let block = driver.retire(start, false)?;
+            let block = driver.retire(start, None)?;
             driver.keep_for_pending_work(block);
             driver.release_spare_pool_memory();
             return Ok(());

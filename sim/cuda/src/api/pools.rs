@@ -47,7 +47,7 @@ fn free(driver: &mut Driver, start: u64, stream: Handle) -> Outcome {
     match driver.blocks.starting_at(start)?.kind {
         Kind::Graph => driver.free_graph_allocation(start),
         Kind::Device | Kind::Ordered(_) => {
-            let block = driver.retire(start, true)?;
+            let block = driver.retire(start, Some(stream))?;
             if driver.pending_before(stream).is_done() {
                 return Ok(());
             }
@@ -132,7 +132,8 @@ entries!(
         }
         let pool = driver.pool(handle)?;
         (pool.destroyed, pool.threshold) = (true, 0);
-        pool.trim(0);
+        driver.see_frees(None);
+        driver.release_spare_pool_memory();
         Ok(())
     }
     #[since(11020)]
@@ -144,6 +145,7 @@ entries!(
     #[since(11020)]
     fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, out: Out<u64>) {
         let mut driver = lock()?;
+        driver.unsafe_call()?;
         let pool = driver.pool(pool)?;
         match attribute as usize {
             policy @ 1..RELEASE_THRESHOLD => out.cast().set(pool.reuse_policies[policy - 1]),

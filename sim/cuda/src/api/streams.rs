@@ -65,8 +65,8 @@ entries!(
         let stream = driver.stream(argument)?;
         driver.outside_capture(stream)?;
         driver.unsafe_call()?;
-        let (context, pending) = (driver.streams[&stream].context, driver.pending_before(stream));
-        stream::synchronise(driver, context, pending)
+        let (context, pending) = (driver.streams[&stream].context, driver.pending_of(stream));
+        stream::synchronise(driver, context, Some(stream), pending)
     }
     #[since(2000, cuStreamQuery_ptsz)]
     fn cuStreamQuery(argument: Handle) {
@@ -74,7 +74,7 @@ entries!(
         let stream = driver.stream(argument)?;
         driver.outside_capture(stream)?;
         driver.unsafe_call()?;
-        require(driver.pending_before(stream).is_done(), NOT_READY)
+        require(driver.pending_of(stream).is_done(), NOT_READY)
     }
     #[since(5050, cuStreamGetFlags_ptsz)]
     fn cuStreamGetFlags(argument: Handle, out: Out<u32>) {

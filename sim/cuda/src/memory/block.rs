@@ -167,7 +167,7 @@ impl Driver {
         let user = self.contexts.get(&context);
         let device = user.map_or(block.device, |user| user.device);
         let allowed = match &block.kind {
-            Kind::Mapped(mapping) => return mapping.access[device.index()],
+            Kind::Mapped(mapping) => return user.map_or(0, |_| mapping.access[device.index()]),
             Kind::Ordered(pool) => return self.pools[pool].access[device.index()],
             Kind::Pinned(_) | Kind::Registered(_) | Kind::Managed(_) => true,
             Kind::Opened { .. } if block.context == context => true,

@@ -33,6 +33,8 @@ pub struct Pool {
     span: Option<Span>,
     free: Ranges,
     steps: BTreeSet<u64>,
+    /// A step cannot be released until the host has seen each stream pass its frees there.
+    unseen_frees: BTreeSet<(u64, Handle)>,
     charge: Charge,
 }
 
@@ -56,6 +58,7 @@ impl Pool {
             span: None,
             free: Ranges::new(0..capacity),
             steps: BTreeSet::new(),
+            unseen_frees: BTreeSet::new(),
             charge: Charge::empty(device),
         }
     }
@@ -87,7 +90,10 @@ impl Pool {
     /// Releases unused steps for as long as at least `keep` bytes stay reserved.
     pub fn trim(&mut self, keep: u64) {
         let spare = (self.reserved().saturating_sub(keep) / STEP) as usize;
-        let unused = |step: &u64| self.free.is_free(step * STEP..(step + 1) * STEP);
+        let unused = |&step: &u64| {
+            self.free.is_free(step * STEP..(step + 1) * STEP)
+                && self.unseen_frees.range((step, 0)..(step + 1, 0)).next().is_none()
+        };
         let released: Vec<_> =
             self.steps.iter().rev().copied().filter(unused).take(spare).collect();
         released.iter().for_each(|step| _ = self.steps.remove(step));
@@ -108,16 +114,32 @@ impl Driver {
     }
 
     /// Takes a block out of the table, and out of the pool that it came from, if any. Like the real
-    /// driver's, the pool's figure of use only falls for a free that is `in_stream`.
-    pub fn retire(&mut self, start: u64, in_stream: bool) -> Outcome<Block> {
+    /// driver's, the pool's figure of use only falls for a free in a stream.
+    pub fn retire(&mut self, start: u64, stream: Option<Handle>) -> Outcome<Block> {
         let block = self.blocks.remove(start)?;
         if let Kind::Ordered(handle) = block.kind {
             let pool = self.pools.get_mut(&handle).expect("a pool outlives its blocks");
             let offset = start - pool.base()?;
             pool.free.give(offset, block.size.next_multiple_of(ALIGNMENT));
-            pool.used -= if in_stream { block.size } else { 0 };
+            if let Some(stream) = stream {
+                pool.used -= block.size;
+                let steps = offset / STEP..(offset + block.size).div_ceil(STEP);
+                pool.unseen_frees.extend(steps.map(|step| (step, stream)));
+            }
         }
         Ok(block)
+    }
+
+    /// The host has waited for one stream, or for all.
+    pub fn see_frees(&mut self, only: Option<Handle>) {
+        let seen = |stream: Handle| {
+            self.streams
+                .get(&stream)
+                .is_none_or(|s| s.is_idle() && only.is_none_or(|only| only == stream))
+        };
+        self.pools
+            .values_mut()
+            .for_each(|pool| pool.unseen_frees.retain(|&(_, stream)| !seen(stream)));
     }
 
     /// What every synchronisation does.

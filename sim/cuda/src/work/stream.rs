@@ -137,6 +137,14 @@ impl Driver {
         self.streams.iter().filter(before).filter_map(|(_, stream)| stream.last.clone()).collect()
     }
 
+    /// What a query of the stream reports on.
+    pub fn pending_of(&self, stream: Handle) -> Pending {
+        if self.is_legacy(stream) {
+            return self.pending_before(stream);
+        }
+        self.streams[&stream].last.clone().into_iter().collect()
+    }
+
     fn step(&mut self, stream: Handle, work: Work, also_after: Pending) -> Step {
         let (after, ticket) = (self.pending_before(stream).and(also_after), Ticket::default());
         self.stream_mut(stream).last = Some(ticket.clone());
@@ -181,7 +189,12 @@ pub fn complete(mut driver: MutexGuard<Driver>, stream: Handle, work: Work) -> O
 }
 
 /// Waits without the lock, then reports any fault of the context.
-pub fn synchronise(driver: MutexGuard<Driver>, context: Handle, pending: Pending) -> Outcome {
+pub fn synchronise(
+    driver: MutexGuard<Driver>,
+    context: Handle,
+    only: Option<Handle>,
+    pending: Pending,
+) -> Outcome {
     let fault = driver.contexts.get(&context).map(|context| context.fault.clone());
     let mut driver = if pending.is_done() {
         driver
@@ -190,6 +203,7 @@ pub fn synchronise(driver: MutexGuard<Driver>, context: Handle, pending: Pending
         pending.wait();
         driver::lock()?
     };
+    driver.see_frees(only);
     driver.release_spare_pool_memory();
     fault.and_then(|fault| fault.get().copied()).map_or(Ok(()), Err)
 }
@@ -197,5 +211,5 @@ pub fn synchronise(driver: MutexGuard<Driver>, context: Handle, pending: Pending
 /// Waits for all of a context's work, as a free does.
 pub fn drain(driver: MutexGuard<Driver>, context: Handle) -> Outcome {
     let pending = driver.pending_in(context);
-    synchronise(driver, context, pending)
+    synchronise(driver, context, None, pending)
 }
