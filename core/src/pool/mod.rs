@@ -16,6 +16,8 @@ mod shelf;
 mod slabs;
 mod spans;
 mod stock;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

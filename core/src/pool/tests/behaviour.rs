@@ -1,0 +1,123 @@
+use super::{Rig, any_size};
+use crate::backend::Fault;
+use crate::gpu::Kind;
+use crate::pool::{PAGE, Request};
+use crate::quota::Tenant;
+use crate::units::{Address, Bytes};
+
+const CARD: Bytes = Bytes::gib(80);
+
+fn fill_with(rig: &Rig, size: Bytes) -> Vec<Address> {
+    std::iter::from_fn(|| rig.take(size)).collect()
+}
+
+#[test]
+fn a_warm_allocation_makes_no_driver_call() {
+    let rig = Rig::new(CARD, None);
+    let round = || [256, 32 << 20, 1 << 30].map(|size| rig.free(rig.take(Bytes(size)).unwrap()));
+    round();
+    let calls = rig.driver().books().calls;
+    (0..100).for_each(|_| _ = round());
+    assert_eq!(rig.driver().books().calls, calls);
+}
+
+#[test]
+fn idle_memory_returns_after_a_few_ticks_and_live_memory_stays() {
+    let rig = Rig::new(CARD, None);
+    rig.take(Bytes(100)).unwrap();
+    rig.free(rig.take(Bytes::mib(64)).unwrap());
+    rig.pool.tick();
+    assert_eq!(rig.account.idle(Kind::Device), Bytes::mib(64));
+    rig.wait_until_idle_memory_expires();
+    assert_eq!((rig.driver().held(), rig.charged()), (PAGE, PAGE));
+}
+
+#[test]
+fn small_blocks_scattered_among_freed_large_ones_cost_no_capacity() {
+    let rig = Rig::new(CARD, Some(Bytes::gib(4)));
+    rig.free(rig.take(Bytes::gib(3)).unwrap());
+    let pair = |_| (rig.take(Bytes::mib(30)).unwrap(), rig.take(Bytes::kib(16)).unwrap());
+    let pairs: Vec<_> = (0..128).map(pair).collect();
+    pairs.into_iter().for_each(|(large, _)| rig.free(large));
+    assert!(rig.take(Bytes::gib(4) - PAGE).is_some());
+}
+
+#[test]
+fn reuse_of_larger_segments_costs_at_most_two_percent_of_the_quota() {
+    for (first, then) in [(128, 66), (64, 34), (256, 130), (4, 2)] {
+        let rig = Rig::new(CARD, Some(Bytes::gib(4)));
+        fill_with(&rig, Bytes::mib(first)).into_iter().for_each(|start| rig.free(start));
+        let got = fill_with(&rig, Bytes::mib(then)).len() as u64 * then
+            + 2 * fill_with(&rig, PAGE).len() as u64;
+        assert!(got >= 4096 * 98 / 100, "{then} MiB after {first} MiB: {got} MiB");
+    }
+}
+
+#[test]
+fn random_sizes_settle_into_reuse_with_and_without_a_tight_quota() {
+    for quota in [None, Some(Bytes::mib(7600))] {
+        let (rig, random) = (Rig::new(CARD, quota), &mut fastrand::Rng::with_seed(7));
+        let mut live: Vec<_> = (0..128).map(|_| rig.take(any_size(random, 28)).unwrap()).collect();
+        let mut creations_in = |replacements| {
+            let before = rig.driver().books().creations;
+            for _ in 0..replacements {
+                rig.free(live.swap_remove(random.usize(..128)));
+                live.push(rig.take(any_size(random, 28)).unwrap());
+            }
+            rig.driver().books().creations - before
+        };
+        let rounds: Vec<_> = (0..10).map(|_| creations_in(2000)).collect();
+        println!("{quota:?} {rounds:?} {}", rig.charged());
+        assert!(rounds[5..].iter().sum::<u64>() < 100, "{quota:?}: {rounds:?}");
+    }
+}
+
+#[test]
+fn a_freed_block_is_unknown_and_its_successor_has_a_new_id() {
+    for size in [Bytes(1000), Bytes::mib(3)] {
+        let rig = Rig::new(CARD, None);
+        let start = rig.take(size).unwrap();
+        let at = |address| rig.directory.find(address).unwrap();
+        let id = at(start).block().unwrap().id;
+        assert!(at(start + size).block().is_none() && !at(start + Bytes(512)).free());
+        rig.free(start);
+        assert!(at(start).block().is_none() && !at(start).free());
+        assert_eq!(rig.take(size), Some(start));
+        assert!(at(start).block().unwrap().id > id);
+    }
+}
+
+#[test]
+fn a_leased_block_outlives_its_free_and_its_context() {
+    let rig = Rig::new(CARD, None);
+    let start = rig.take(Bytes::mib(8)).unwrap();
+    let lease = rig.directory.find(start).unwrap().lease().unwrap();
+    rig.take(Bytes::mib(100)).unwrap();
+    rig.pool.drain();
+    assert_eq!((rig.charged(), rig.account.snapshot().allocated()), (Bytes::mib(8), Bytes::ZERO));
+    assert_ne!(rig.take(Bytes::mib(8)), Some(start));
+    drop(lease);
+    assert_eq!(rig.take(Bytes::mib(8)), Some(start));
+}
+
+#[test]
+fn a_failed_release_stays_charged_until_a_retry_works() {
+    let rig = Rig::new(CARD, None);
+    rig.free(rig.take(Bytes::mib(8)).unwrap());
+    rig.driver().books().failing = Some((1.0, Fault::Other(999), fastrand::Rng::with_seed(0)));
+    assert_eq!(rig.pool.give_back(false, Bytes::MAX), Bytes::ZERO);
+    assert_eq!((rig.charged(), rig.quarantined()), (Bytes::mib(8), Bytes::mib(8)));
+    rig.driver().books().failing = None;
+    rig.pool.tick();
+    assert_eq!((rig.charged(), rig.quarantined()), (Bytes::ZERO, Bytes::ZERO));
+}
+
+#[test]
+fn a_poisoned_pool_hands_out_not_even_idle_memory() {
+    let rig = Rig::new(CARD, None);
+    rig.free(rig.take(PAGE).unwrap());
+    rig.driver().books().failing = Some((1.0, Fault::Fatal(700), fastrand::Rng::with_seed(0)));
+    for size in [Bytes::gib(1), PAGE] {
+        assert_eq!(rig.pool.allocate(Request::of(size)), Err(Fault::Fatal(700)));
+    }
+}

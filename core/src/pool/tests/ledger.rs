@@ -1,0 +1,63 @@
+use crate::backend::Fault;
+use crate::gpu::Kind;
+use crate::pool::{Cost, Entry, Ledger, PAGE, Stock};
+use crate::quota::Account;
+use crate::units::Bytes;
+
+fn paged(account: &'static Account, size: u64, owner: u64) -> Entry {
+    Entry { account, kind: Kind::Managed, size: Bytes(size), owner, cost: Cost::Pages(PAGE) }
+}
+
+fn freed() -> Result<(), Fault> {
+    Ok(())
+}
+
+#[test]
+fn neighbours_in_one_page_pay_for_it_once() {
+    let (ledger, account) = (Ledger::new(), Account::detached(None));
+    let charged = || account.charged(Kind::Managed).0 / PAGE.0;
+    ledger.admit(paged(account, 5 << 20, 1), || Ok(PAGE.0)).unwrap();
+    ledger.admit(paged(account, 100, 2), || Ok(PAGE.0 + (5 << 20))).unwrap();
+    assert_eq!(charged(), 3);
+    ledger.free(PAGE.0, freed).unwrap();
+    assert_eq!(charged(), 1);
+    ledger.drain(1);
+    assert_eq!(charged(), 1);
+    ledger.drain(2);
+    assert_eq!((charged(), account.snapshot().allocated()), (0, Bytes::ZERO));
+}
+
+#[test]
+fn a_refusal_comes_before_the_driver_is_asked() {
+    let (ledger, account) = (Ledger::new(), Account::detached(Some(PAGE)));
+    let outcome = ledger.admit(paged(account, PAGE.0 + 1, 1), || panic!("the driver was asked"));
+    assert_eq!(outcome, Err(Fault::OutOfMemory));
+}
+
+#[test]
+fn failed_driver_calls_change_no_charge() {
+    let (ledger, account) = (Ledger::new(), Account::detached(None));
+    assert!(ledger.admit(paged(account, 100, 1), || Err(Fault::Other(1))).is_err());
+    assert_eq!(account.charged(Kind::Managed), Bytes::ZERO);
+    ledger.admit(paged(account, 100, 1), || Ok(PAGE.0)).unwrap();
+    assert!(ledger.free(PAGE.0, || Err(Fault::Other(900))).is_err());
+    assert_eq!(
+        (account.charged(Kind::Managed), account.snapshot().allocated()),
+        (PAGE, Bytes(100))
+    );
+}
+
+#[test]
+fn a_stock_is_charged_for_what_it_reserves_and_idle_in_whole_chunks() {
+    let (ledger, account, kind) = (Ledger::new(), Account::detached(None), Kind::StreamOrdered);
+    let stock = Box::leak(Box::new(Stock::new(account, kind, Bytes::mib(32))));
+    let paid = (account.reserve(kind, Bytes::mib(32)).unwrap(), Bytes::mib(32));
+    assert_eq!(stock.settle(Some(paid), || Some(Bytes::mib(96))), Bytes::mib(64));
+    ledger.enter_within(512, Bytes(256), stock);
+    assert_eq!((account.charged(kind), account.idle(kind)), (Bytes::mib(96), Bytes::mib(64)));
+    assert_eq!(stock.shortfall(Bytes::mib(96)), Bytes::mib(32));
+    ledger.free(512, freed).unwrap();
+    assert_eq!(account.idle(kind), Bytes::mib(96));
+    stock.settle(None, || Some(Bytes::ZERO));
+    assert_eq!((account.charged(kind), account.idle(kind)), (Bytes::ZERO, Bytes::ZERO));
+}
