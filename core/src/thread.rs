@@ -3,23 +3,56 @@
 use std::cell::Cell;
 use std::io;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 /// How many copies there are of each structure that the warm path writes.
 pub const LANES: usize = 8;
 
-/// The calling thread's lane, below [`LANES`]. Threads take lanes in turn as they first ask.
+/// Threads are numbered as they first ask.
 #[inline]
-pub fn lane() -> usize {
+fn number() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     // It has no destructor, so it still answers while the thread or the process exits.
-    thread_local!(static LANE: Cell<usize> = const { Cell::new(LANES) });
-    LANE.with(|lane| {
-        if lane.get() >= LANES {
-            lane.set(NEXT.fetch_add(1, Ordering::Relaxed) % LANES);
+    thread_local!(static NUMBER: Cell<usize> = const { Cell::new(usize::MAX) });
+    NUMBER.with(|number| {
+        if number.get() == usize::MAX {
+            number.set(NEXT.fetch_add(1, Ordering::Relaxed));
         }
-        lane.get()
+        number.get()
     })
+}
+
+/// The calling thread's lane, below [`LANES`]. Threads take lanes in turn.
+#[inline]
+pub fn lane() -> usize {
+    number() % LANES
+}
+
+/// Where the calling thread keeps its part of a sum that has [`LANES`] parts. The first threads each
+/// have a part to themselves, which saves the 7 ns of an atomic addition. The rest share the last.
+#[derive(Clone, Copy)]
+pub struct Part(usize);
+
+impl Part {
+    #[inline]
+    pub fn mine() -> Part {
+        Part(number().min(LANES - 1))
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0
+    }
+
+    /// Adds to a word of this part, wrapping.
+    #[inline]
+    pub fn add(self, word: &AtomicU64, amount: u64) {
+        if self.0 < LANES - 1 {
+            word.store(word.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Release);
+        } else {
+            word.fetch_add(amount, Ordering::Release);
+        }
+    }
 }
 
 /// Starts a detached thread with every signal blocked, so that the program's signals go to the

@@ -20,7 +20,8 @@ const IDLE_PARTS: u64 = 4;
 impl<B: Backend> Pool<B> {
     #[cold]
     pub(super) fn grow_small(&'static self, lane: usize, request: Request) -> Result<Taken, Fault> {
-        let from_any_lane = || self.small.iter().find_map(|slabs| slabs.0.lock().take(request));
+        let from_any_lane =
+            || self.small.iter().find_map(|slabs| slabs.0.lock().shelf().take(request));
         let reservation = match self.account.try_reserve(self.kind, PAGE) {
             Some(reservation) => reservation,
             None => match from_any_lane() {
@@ -30,7 +31,8 @@ impl<B: Backend> Pool<B> {
         };
         let stock = |segment: Segment| {
             let start = segment.start;
-            let mut slabs = self.small[lane].0.lock();
+            let mut desk = self.small[lane].0.lock();
+            let slabs = desk.shelf();
             let slab = slabs.add(segment, self.now());
             self.directory.enter(start, PAGE, self, lane, slab);
             slabs.take(request).expect("an empty slab fits any small block")
@@ -41,12 +43,12 @@ impl<B: Backend> Pool<B> {
     #[cold]
     pub(super) fn grow_large(&'static self, request: Request, miss: Miss) -> Result<Taken, Fault> {
         let size = request.size.round_up(PAGE);
-        let excess = self.large.0.lock().idle() - Bytes(self.capacity.0 / IDLE_PARTS);
+        let excess = self.large.0.lock().shelf().idle() - Bytes(self.capacity.0 / IDLE_PARTS);
         self.shed(Tick::MAX, excess);
         let stock = |segment: Segment| {
             let reserved = segment.reserved;
-            let (span, taken) = self.large.0.lock().add(segment, request, self.now());
-            self.directory.enter(taken.start, reserved, self, LARGE, span);
+            let taken = self.large.0.lock().shelf().add(segment, request, self.now());
+            self.directory.enter(taken.start, reserved, self, LARGE, taken.key);
             taken
         };
         if miss == Miss::Loose
@@ -65,7 +67,8 @@ impl<B: Backend> Pool<B> {
         let sizes = spans::ladder(size).filter(|_| self.backend.joins_handles())?;
         let (total, rung) = (sizes.iter().copied().sum(), sizes[1]);
         let (slack, idle) = {
-            let spans = self.large.0.lock();
+            let mut desk = self.large.0.lock();
+            let spans = desk.shelf();
             (spans.slack(), spans.idle())
         };
         if slack + (size.round_up(rung) - size) > self.slack_budget() {

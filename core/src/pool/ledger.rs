@@ -3,7 +3,7 @@
 use super::Stock;
 use crate::backend::{Fault, persist};
 use crate::gpu::Kind;
-use crate::lock::{Apart, Lock};
+use crate::lock::{Apart, Latch, Lock};
 use crate::quota::Account;
 use crate::table::{Table, scatter, table};
 use crate::units::Bytes;
@@ -34,7 +34,7 @@ pub enum Cost {
 
 /// Entries by address or by handle.
 pub struct Ledger {
-    shards: [Apart<Lock<Table<u64, Entry>>>; SHARDS],
+    shards: [Apart<Latch<Table<u64, Entry>>>; SHARDS],
     /// How many entries begin or end in each page.
     edges: Lock<Table<u64, u32>>,
 }
@@ -47,7 +47,7 @@ impl Default for Ledger {
 
 impl Ledger {
     pub const fn new() -> Ledger {
-        Ledger { shards: [const { Apart(Lock::new(table())) }; SHARDS], edges: Lock::new(table()) }
+        Ledger { shards: [const { Apart(Latch::new(table())) }; SHARDS], edges: Lock::new(table()) }
     }
 
     /// Reserves the entry's cost, has the driver allocate, and enters the key that it gives.
@@ -156,7 +156,7 @@ impl Ledger {
     }
 
     #[inline]
-    fn shard(&self, key: u64) -> &Lock<Table<u64, Entry>> {
+    fn shard(&self, key: u64) -> &Latch<Table<u64, Entry>> {
         // The middle bits, since each table uses the lowest and the highest.
         &self.shards[(scatter(key) >> 32) as usize % SHARDS].0
     }

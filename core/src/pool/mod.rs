@@ -6,6 +6,7 @@
 mod arena;
 mod bits;
 mod block;
+mod desk;
 mod directory;
 mod growth;
 mod handles;
@@ -22,6 +23,7 @@ mod tests;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use self::block::{Block, Request, fresh_id};
+use self::desk::Desk;
 pub use self::directory::Directory;
 pub use self::handles::{Handles, Properties};
 pub use self::ledger::{Cost, Entry, Ledger};
@@ -34,7 +36,7 @@ use self::spans::Spans;
 pub use self::stock::Stock;
 use crate::backend::{Backend, Fault};
 use crate::gpu::Kind;
-use crate::lock::{Apart, Lock};
+use crate::lock::{Apart, Latch, Latched, Lock};
 use crate::quota::Account;
 use crate::thread::{LANES, lane};
 use crate::units::{Address, Bytes};
@@ -59,8 +61,8 @@ pub struct Pool<B: Backend> {
     /// The size of the card, or of the host's memory.
     capacity: Bytes,
     directory: &'static Directory<B>,
-    small: [Apart<Lock<Slabs>>; LANES],
-    large: Apart<Lock<Spans>>,
+    small: [Apart<Latch<Desk<Slabs>>>; LANES],
+    large: Apart<Latch<Desk<Spans>>>,
     /// Held across driver calls. It guards the quarantine: releases that failed and are retried.
     mapping: Lock<Vec<Teardown>>,
     clock: AtomicU32,
@@ -107,12 +109,14 @@ impl<B: Backend> Pool<B> {
     pub fn allocate(&'static self, request: Request) -> Result<Address, Fault> {
         debug_assert!(request.size > Bytes::ZERO && request.alignment <= PAGE);
         self.check()?;
-        let Taken { start, woken } = if slabs::is_small(request) {
+        let Taken { start, woken, .. } = if slabs::is_small(request) {
             let lane = lane();
-            let taken = self.small[lane].0.lock().take(request);
-            taken.map_or_else(|| self.grow_small(lane, request), Ok)?
+            let take = |slabs: &mut Slabs| slabs.take(request).ok_or(());
+            let taken = self.small[lane].0.lock().take(request, Bytes(slabs::GRAIN), take);
+            taken.or_else(|()| self.grow_small(lane, request))?
         } else {
-            let taken = self.large.0.lock().take(request, self.slack_budget(), self.now());
+            let take = |spans: &mut Spans| spans.take(request, self.slack_budget(), self.now());
+            let taken = self.large.0.lock().take(request, PAGE, take);
             taken.or_else(|miss| self.grow_large(request, miss))?
         };
         self.idle_changed(-(woken.0 as i64));
@@ -161,19 +165,18 @@ impl<B: Backend> Pool<B> {
         change(&ranges)
     }
 
-    #[inline(always)]
+    #[inline]
+    fn desk(&self, index: usize) -> Latched<'_, Desk<dyn Shelf>> {
+        let desk: &Latch<Desk<dyn Shelf>> = match self.small.get(index) {
+            Some(slabs) => &slabs.0,
+            None => &self.large.0,
+        };
+        desk.lock()
+    }
+
+    #[inline]
     fn on_shelf<T>(&self, index: usize, visit: impl FnOnce(&mut dyn Shelf) -> T) -> T {
-        let (mut small, mut large);
-        visit(match self.small.get(index) {
-            Some(slabs) => {
-                small = slabs.0.lock();
-                &mut *small
-            }
-            None => {
-                large = self.large.0.lock();
-                &mut *large
-            }
-        })
+        visit(self.desk(index).shelf())
     }
 
     /// The figures change under the shelf's lock, before another thread can get the same address.

@@ -16,15 +16,24 @@ pub struct Place<B: Backend> {
 }
 
 impl<B: Backend> Place<B> {
-    /// Visits the live block that holds the address.
+    /// The key and the start of the live block that holds the address.
+    #[inline]
+    fn locate(&self, shelf: &mut dyn Shelf) -> Option<(u32, Address)> {
+        let (key, start) = shelf.find(self.segment, self.address)?;
+        let tenure: &Tenure = shelf.tenure(key);
+        (tenure.is_live() && self.address - start < tenure.size).then_some((key, start))
+    }
+
     #[inline]
     fn visit<T>(&self, visit: impl FnOnce(&mut dyn Shelf, u32, Address) -> Option<T>) -> Option<T> {
         self.pool.on_shelf(self.shelf, |shelf| {
-            let (key, start) = shelf.find(self.segment, self.address)?;
-            let tenure: &Tenure = shelf.tenure(key);
-            let inside = tenure.is_live() && self.address - start < tenure.size;
-            inside.then(|| visit(shelf, key, start))?
+            let (key, start) = self.locate(shelf)?;
+            visit(shelf, key, start)
         })
+    }
+
+    fn key_of_start(&self, shelf: &mut dyn Shelf) -> Option<u32> {
+        self.locate(shelf).filter(|&(_, start)| start == self.address).map(|(key, _)| key)
     }
 
     #[inline]
@@ -35,7 +44,8 @@ impl<B: Backend> Place<B> {
     /// Whether a live block starts here.
     #[inline]
     pub fn is_start(&self) -> bool {
-        self.visit(|_, _, start| Some(start)) == Some(self.address)
+        let mut desk = self.pool.desk(self.shelf);
+        desk.has(self.address) || self.key_of_start(desk.shelf()).is_some()
     }
 
     /// Rewrites the marks of the live block here.
@@ -52,10 +62,15 @@ impl<B: Backend> Place<B> {
     #[inline]
     #[must_use]
     pub fn free(&self) -> bool {
-        let free = |shelf: &mut dyn Shelf, key, start| {
-            (start == self.address).then(|| self.pool.free(shelf, key, start))
-        };
-        self.visit(free).is_some()
+        let (pool, start) = (self.pool, self.address);
+        let mut desk = pool.desk(self.shelf);
+        if let Some((size, idle)) = desk.free(start, pool.now()) {
+            pool.account.freed(pool.kind, start.0, size);
+            pool.idle_changed(idle.0 as i64);
+            return true;
+        }
+        let shelf = desk.shelf();
+        self.key_of_start(shelf).map(|key| pool.free(shelf, key, start)).is_some()
     }
 
     /// Keeps the live block here from reuse, even once it is freed, until the lease is dropped.

@@ -10,6 +10,7 @@ pub(super) type Tick = u32;
 /// A block just taken from a shelf.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Taken {
+    pub key: u32,
     pub start: Address,
     /// How much idle memory is idle no longer.
     pub woken: Bytes,

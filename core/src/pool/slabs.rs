@@ -13,7 +13,7 @@ use crate::table::Table;
 use crate::units::{Address, Bytes};
 
 /// The alignment of the CUDA driver's own allocations, and the unit of offsets and lengths here.
-const GRAIN: u64 = 512;
+pub(super) const GRAIN: u64 = 512;
 const GRAINS: u16 = (PAGE.0 / GRAIN) as u16;
 const NONE: u32 = u32::MAX;
 
@@ -90,7 +90,7 @@ impl Slabs {
         slab.starts.insert(run.offset);
         slab.blocks.insert(run.offset, key);
         let woken = if found + 1 == GRAINS { PAGE } else { Bytes::ZERO };
-        Some(Taken { start: slab.address(run.offset), woken })
+        Some(Taken { key, start: slab.address(run.offset), woken })
     }
 
     #[inline]

@@ -66,11 +66,11 @@ pub(super) struct Spans {
 
 impl Spans {
     /// Adds a segment and puts the block in it. All of the segment counts as idle before that.
-    pub fn add(&mut self, segment: Segment, request: Request, now: Tick) -> (u32, Taken) {
+    pub fn add(&mut self, segment: Segment, request: Request, now: Tick) -> Taken {
         self.idle += segment.mapped();
         let key =
             self.spans.insert(Span { segment, tenure: None, used: Bytes::ZERO, changed: now });
-        (key, self.occupy(key, request, now))
+        self.occupy(key, request, now)
     }
 
     pub fn idle(&self) -> Bytes {
@@ -109,7 +109,7 @@ impl Spans {
         span.changed = now;
         self.slack += span.used - request.size.round_up(PAGE);
         self.idle -= span.used;
-        Taken { start: span.segment.start, woken: span.used }
+        Taken { key, start: span.segment.start, woken: span.used }
     }
 }
 

@@ -192,6 +192,7 @@ impl Account {
         Some(Bytes(self.limit.load(Relaxed))).filter(|limit| *limit != Bytes::MAX)
     }
 
+    #[inline]
     pub fn limit_of(&self, kind: Kind) -> Option<Bytes> {
         if kind == Kind::Pinned { self.pinned.limit } else { self.limit() }
     }

@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use super::Account;
 use crate::gpu::Kind;
+use crate::leaks;
 use crate::record::counters::bucket;
 use crate::record::layout::Lane;
+use crate::thread::Part;
 use crate::units::Bytes;
-use crate::{leaks, thread};
 
 impl Account {
     /// The program got `size` bytes. `key` is the address or handle, and `owner` the context.
     #[inline]
     pub fn allocated(&self, kind: Kind, key: u64, size: Bytes, owner: u64) {
-        let lane = self.lane(kind);
-        lane.allocated.add(size.0);
-        lane.sizes[bucket(size.0)].add(1);
+        let (part, lane) = self.lane(kind);
+        part.add(&lane.allocated.0, size.0);
+        part.add(&lane.sizes[bucket(size.0)].0, 1);
         if self.traced {
             leaks::note(self, kind, key, size, owner);
         }
@@ -23,7 +24,8 @@ impl Account {
 
     #[inline]
     pub fn freed(&self, kind: Kind, key: u64, size: Bytes) {
-        self.lane(kind).freed.add(size.0);
+        let (part, lane) = self.lane(kind);
+        part.add(&lane.freed.0, size.0);
         if self.traced {
             leaks::forget(kind, key);
         }
@@ -32,7 +34,8 @@ impl Account {
     /// The charged bytes that could be given back at once changed by `delta`.
     #[inline]
     pub fn idle_changed(&self, kind: Kind, delta: i64) {
-        self.lane(kind).idle.add(delta as u64);
+        let (part, lane) = self.lane(kind);
+        part.add(&lane.idle.0, delta as u64);
     }
 
     pub fn idle(&self, kind: Kind) -> Bytes {
@@ -76,7 +79,8 @@ impl Account {
     }
 
     #[inline]
-    fn lane(&self, kind: Kind) -> &Lane {
-        &self.page().lanes[thread::lane() % thread::LANES][kind as usize]
+    fn lane(&self, kind: Kind) -> (Part, &Lane) {
+        let part = Part::mine();
+        (part, &self.page().lanes[part.index()][kind as usize])
     }
 }

@@ -1,7 +1,7 @@
 //! The keeper: one thread per process, which does whatever no call of the program prompts.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use super::neighbours::now_seconds;
@@ -20,7 +20,7 @@ const TICKS_BETWEEN_FOLDS: u64 = 30;
 const REST: Duration = Duration::from_micros(500);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
-static WORKING: AtomicBool = AtomicBool::new(false);
+static WORKING: AtomicU32 = AtomicU32::new(0);
 
 pub(super) fn start() {
     // SAFETY: `halt` is a plain function that lasts as long as the process.
@@ -38,9 +38,17 @@ extern "C" fn halt() {
     }
     accounts().for_each(|account| account.page().head.heartbeat.set(0));
     let began = Instant::now();
-    while WORKING.load(SeqCst) && began.elapsed() < Duration::from_secs(2) {
+    while WORKING.load(SeqCst) > 0 && began.elapsed() < Duration::from_secs(2) {
         std::thread::sleep(Duration::from_micros(100));
     }
+}
+
+/// Lets a thread of ours call a driver, which must not be torn down under it by the process's exit.
+pub fn unless_exiting<T>(work: impl FnOnce() -> T) -> Option<T> {
+    WORKING.fetch_add(1, SeqCst);
+    let result = (!EXITING.load(SeqCst)).then(work);
+    WORKING.fetch_sub(1, SeqCst);
+    result
 }
 
 fn keep() {
@@ -49,21 +57,20 @@ fn keep() {
     let (mut ticks, mut due) = (0, began + TICK);
     loop {
         let rung = sleep_until(due);
-        WORKING.store(true, SeqCst);
-        if EXITING.load(SeqCst) {
-            return WORKING.store(false, SeqCst);
-        }
-        if rung {
-            accounts().for_each(Account::answer);
-        }
-        let is_tick = Instant::now() >= due;
-        if is_tick {
-            trends.resize_with(accounts().count(), Trend::default);
-            accounts()
-                .zip(&mut trends)
-                .for_each(|(account, trend)| account.tick(trend, began.elapsed()));
-        }
-        WORKING.store(false, SeqCst);
+        let work = unless_exiting(|| {
+            if rung {
+                accounts().for_each(Account::answer);
+            }
+            let is_tick = Instant::now() >= due;
+            if is_tick {
+                trends.resize_with(accounts().count(), Trend::default);
+                accounts()
+                    .zip(&mut trends)
+                    .for_each(|(account, trend)| account.tick(trend, began.elapsed()));
+            }
+            is_tick
+        });
+        let Some(is_tick) = work else { return };
         if is_tick {
             if ticks % TICKS_BETWEEN_FOLDS == 0 {
                 fold_own(MOST_RECORDS);

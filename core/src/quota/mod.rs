@@ -17,6 +17,7 @@ mod view;
 
 pub use account::{Account, Reservation, Tenant};
 pub use fork::forked;
+pub use keeper::unless_exiting;
 pub use refusal::Refusal;
 pub use view::View;
 

@@ -209,6 +209,8 @@ pub struct HandleProperties {
     pub reserved: [u8; 4],
 }
 
+pub const READ_WRITE: u32 = 3;
+
 /// `CUmemAccessDesc`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -219,7 +221,7 @@ pub struct Access {
 
 impl Access {
     pub fn of(device: Ordinal, allowed: bool) -> Access {
-        Access { location: Location::device(device), flags: if allowed { 3 } else { 0 } }
+        Access { location: Location::device(device), flags: if allowed { READ_WRITE } else { 0 } }
     }
 }
 

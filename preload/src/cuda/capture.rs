@@ -1,9 +1,9 @@
 //! Which graph captures are open. Waiting for a whole context would invalidate any of them.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use vramkeeper_core::lock::{Apart, Lock};
-use vramkeeper_core::thread::{LANES, lane};
+use vramkeeper_core::thread::{LANES, Part};
 
 use super::api::*;
 use super::driver::*;
@@ -20,23 +20,23 @@ struct Capture {
 static CAPTURES: Lock<Vec<(Capture, Ctx)>> = Lock::new(Vec::new());
 /// The captures that are open or about to be.
 static OPEN: Apart<AtomicUsize> = Apart(AtomicUsize::new(0));
-static PASSES: [Apart<AtomicUsize>; LANES] = [const { Apart(AtomicUsize::new(0)) }; LANES];
+static PASSES: [Apart<AtomicU64>; LANES] = [const { Apart(AtomicU64::new(0)) }; LANES];
 
 /// No capture begins while a pass is held.
-pub struct Pass(&'static AtomicUsize);
+pub struct Pass(Part);
 
 impl Drop for Pass {
     #[inline]
     fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
+        self.0.add(&PASSES[self.0.index()].0, 1u64.wrapping_neg());
     }
 }
 
 #[inline]
 pub fn none_open() -> Option<Pass> {
-    let passes = &PASSES[lane()].0;
-    passes.fetch_add(1, SeqCst);
-    Some(Pass(passes)).filter(|_| !any_open())
+    let part = Part::mine();
+    PASSES[part.index()].0.fetch_add(1, SeqCst);
+    Some(Pass(part)).filter(|_| !any_open())
 }
 
 #[inline]

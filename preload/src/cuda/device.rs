@@ -12,7 +12,7 @@ use vramkeeper_core::{log, settings};
 
 use super::api::*;
 use super::driver::*;
-use super::overhead::Gauge;
+use super::overhead::{self, Gauge};
 use super::{context, ordered};
 
 pub struct Device {
@@ -175,6 +175,9 @@ pub fn total(out: Out<Bytes>, ordinal: Ordinal, call: impl Call) -> Status {
 pub fn info(free_out: Out<Bytes>, total_out: Out<Bytes>, call: impl Call) -> Status {
     let Some(context) = context::current() else { return call() };
     let (device, mut free, mut total) = (context.device, Bytes::ZERO, Bytes::ZERO);
+    if device.account().limit().is_some() && !overhead::usage::has_started() {
+        context.measure();
+    }
     let status = cuMemGetInfo_v2(&mut free, &mut total);
     if status.is_ok() {
         let account = device.account();

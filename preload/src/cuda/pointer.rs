@@ -7,7 +7,7 @@ use vramkeeper_core::pool::{Block, PAGE};
 use vramkeeper_core::units::{Address, Bytes};
 
 use super::api::*;
-use super::context::Context;
+use super::context::{self, Context};
 use super::driver::*;
 use super::ipc;
 use super::memory::{POOLS, Sort};
@@ -23,6 +23,7 @@ mod which {
     pub const RANGE_SIZE: u32 = 12;
     pub const HANDLE_TYPES: u32 = 14;
     pub const RDMA: u32 = 15;
+    pub const ACCESS: u32 = 16;
     pub const MAPPING_SIZE: u32 = 18;
     pub const MAPPING_START: u32 = 19;
     pub const DECOMPRESS: u32 = 21;
@@ -70,6 +71,7 @@ impl Live {
             which::RANGE_SIZE => wide.set(size.0),
             which::HANDLE_TYPES => wide.set(0),
             which::RDMA if self.imported => narrow.set(0),
+            which::ACCESS if on_device && context::current().is_none() => narrow.set(READ_WRITE),
             which::MAPPING_SIZE => wide.set(size.round_up(PAGE).0),
             which::MAPPING_START => wide.set(start.0 - start.0 % PAGE.0),
             which::DECOMPRESS => narrow.set((on_device && !self.imported).into()),

@@ -107,9 +107,13 @@ fn answer(hook: &Hook, handle: *mut c_void, caller: *const c_void) -> Option<*mu
     let absent = || Some(unsafe { real_dlsym()(libc::RTLD_NEXT, name.as_ptr()) });
     let behind_us = || look_up(libc::RTLD_NEXT, name).is_some();
     if handle == libc::RTLD_NEXT {
-        // Another interposer must get what follows it. Only our own export must not stand in for
-        // a driver that is not there.
-        return if behind_us() || in_scope_of(caller, name) { None } else { absent() };
+        // A library that was loaded privately comes after us, and would find the driver itself. And
+        // our own export must not stand in for a driver that is not there.
+        return match (behind_us(), in_scope_of(caller, name)) {
+            (false, false) => absent(),
+            (_, true) if !is_ahead_of_us(caller) => Some(hook.entry.cast_mut()),
+            _ => None,
+        };
     }
     let result = look_up(handle, name)?.as_ptr();
     if object_of(result).map(|object| object.dli_fbase)
@@ -133,6 +137,32 @@ fn in_scope_of(caller: *const c_void, name: &CStr) -> bool {
     unsafe { libc::dlclose(handle.as_ptr()) };
     let us = object_of(decide as *const c_void).map(|us| us.dli_fbase);
     owner.is_some_and(|owner| owner.dli_fbase != object.dli_fbase && Some(owner.dli_fbase) != us)
+}
+
+/// Whether an object was loaded before ours, as the program and earlier preloads were. A search for
+/// the next definition from there must meet the preloads in between.
+fn is_ahead_of_us(caller: *const c_void) -> bool {
+    unsafe extern "C" fn first_of(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        caller: *mut c_void,
+    ) -> i32 {
+        // SAFETY: the loader describes a loaded object, with that many program headers.
+        let (base, headers) = unsafe {
+            let object = &*object;
+            (
+                object.dlpi_addr,
+                std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()),
+            )
+        };
+        let holds = |address: u64| {
+            let mut loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+            loaded.any(|header| address.wrapping_sub(base + header.p_vaddr) < header.p_memsz)
+        };
+        if holds(caller as u64) { 1 } else { -i32::from(holds(decide as *const c_void as u64)) }
+    }
+    // SAFETY: the callback only compares addresses.
+    unsafe { libc::dl_iterate_phdr(Some(first_of), caller.cast_mut()) == 1 }
 }
 
 fn object_of(address: *const c_void) -> Option<libc::Dl_info> {

@@ -44,10 +44,10 @@ static PLANS: Lock<Table<Exec, Arc<Plan>>> = Lock::new(table());
 pub fn instantiate(out: Out<Exec>, graph: Graph, call: impl Call) -> Status {
     let Some(context) = context::current() else { return call() };
     let limited = context.device.account().limit().is_some();
-    let mut plan = Plan::of(graph, limited);
+    let mut plan = capture::relaxed(|| Plan::of(graph, limited));
     let mut local = Bytes::ZERO;
     for kernel in std::mem::take(&mut plan.kernels).into_keys() {
-        match launch::local_size(kernel) {
+        match capture::relaxed(|| launch::local_size(kernel)) {
             Err(Fault::OutOfMemory) => return Status::OUT_OF_MEMORY,
             size => local = local.max(size.unwrap_or(Bytes::ZERO)),
         }
@@ -80,7 +80,8 @@ pub fn upload(exec: Exec, stream: Stream, call: impl Call) -> Status {
 #[inline]
 pub fn launch(exec: Exec, stream: Stream, call: impl Call) -> Status {
     let Some(plan) = plan_of(exec, stream) else { return overhead::with_room(call) };
-    let outcome = plan.provide(exec, stream).and_then(|()| overhead::with_room(call).result());
+    let outcome = capture::relaxed(|| plan.provide(exec, stream))
+        .and_then(|()| overhead::with_room(call).result());
     if outcome.is_ok() {
         // A graph that is run again frees its earlier allocations first.
         for block in plan.freed.iter().chain(plan.kept.keys()) {

@@ -89,6 +89,7 @@ impl Reserve {
         status
     }
 
+    /// A capture forbids this question, as it forbids allocating outside the capture.
     #[inline]
     fn reserved(&self) -> Option<Bytes> {
         match (self.stock.kind, self.pool()) {
@@ -103,7 +104,7 @@ impl Reserve {
 
     /// Gives the growth that `paid` did not cover.
     pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) -> Bytes {
-        self.stock.settle(paid, || self.reserved())
+        self.stock.settle(paid, || capture::relaxed(|| self.reserved()))
     }
 
     /// Gives how much the charge fell.

@@ -55,7 +55,7 @@ pub fn load_library(out: Out<Library>, call: impl Call) -> Status {
     let eager = limited().is_some();
     let load = || {
         let status = call();
-        if eager && status.is_ok() { load_data(out.get()) } else { status }
+        if eager && status.is_ok() { capture::relaxed(|| load_data(out.get())) } else { status }
     };
     admit(Bytes::ZERO, load, || cuLibraryUnload(out.take())).into()
 }
@@ -108,7 +108,8 @@ pub fn use_library(library: Library, call: impl Call) -> Status {
         Some(Ok(cost)) => cost,
         _ => Bytes::ZERO,
     };
-    let status = watch(expected, || ask(|module| cuLibraryGetModule(module, library)).into());
+    let load = || capture::relaxed(|| ask(|module| cuLibraryGetModule(module, library))).into();
+    let status = watch(expected, load);
     if status == Status::OUT_OF_MEMORY {
         return status;
     }

@@ -8,6 +8,7 @@ use vramkeeper_core::units::Bytes;
 use super::limits::stack_growth;
 use super::{code, limited, watch, with_room};
 use crate::cuda::api::*;
+use crate::cuda::capture;
 use crate::cuda::context::Context;
 use crate::cuda::driver::*;
 
@@ -24,7 +25,7 @@ pub fn kernel(function: Function, call: impl Call) -> Status {
 
 #[cold]
 fn first(context: &'static Context, function: Function, call: impl Call) -> Status {
-    let local = match local_size(function) {
+    let local = match capture::relaxed(|| local_size(function)) {
         Err(Fault::OutOfMemory) => return Status::OUT_OF_MEMORY,
         local => local.unwrap_or(Bytes::ZERO),
     };

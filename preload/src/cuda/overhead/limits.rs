@@ -55,7 +55,7 @@ pub fn set(which: u32, value: Bytes, call: impl Call) -> Status {
 }
 
 pub fn get(which: u32) -> Result<Bytes, vramkeeper_core::backend::Fault> {
-    ask(|value| cuCtxGetLimit(value, which))
+    capture::relaxed(|| ask(|value| cuCtxGetLimit(value, which)))
 }
 
 /// What the current context takes to give every thread a stack of `size`.

@@ -8,13 +8,16 @@ pub mod code;
 mod gauge;
 pub mod launch;
 pub mod limits;
-mod usage;
+pub mod usage;
+
+use std::time::Duration;
 
 use vramkeeper_core::backend::{Fault, persist};
 use vramkeeper_core::gpu::Kind;
-use vramkeeper_core::lock::Lock;
+use vramkeeper_core::lock::{Latch, Lock};
 use vramkeeper_core::table::Table;
 use vramkeeper_core::units::Bytes;
+use vramkeeper_core::{quota, thread};
 
 pub use self::gauge::Gauge;
 use super::api::*;
@@ -22,9 +25,8 @@ use super::context::{self, Context};
 use super::device::Device;
 use super::driver::*;
 
-/// A context costs about 2 KiB for each thread that the card can run. This is a little under that,
-/// so that no context is refused that would have fitted.
-const CONTEXT_PER_THREAD: u64 = 1920;
+/// A context costs about this much for each thread that the card can run.
+const CONTEXT_PER_THREAD: u64 = 2048;
 
 /// How much idle memory is given back at a time for a call whose need is unknown.
 const GUESS: Bytes = Bytes::mib(256);
@@ -33,7 +35,7 @@ const GUESS: Bytes = Bytes::mib(256);
 #[derive(Default)]
 pub struct Watch {
     /// Kernels that can be launched without taking memory.
-    launched: Lock<Table<Function, ()>>,
+    launched: Latch<Table<Function, ()>>,
     /// Libraries whose data has been loaded.
     loaded: Lock<Table<Library, ()>>,
     promises: Lock<limits::Promises>,
@@ -80,18 +82,36 @@ pub fn admit_context(
     create: impl Fn() -> Result<&'static Context, Fault>,
     undo: impl Fn(&'static Context) -> Status,
 ) -> Result<Bytes, Fault> {
-    usage::start_early();
+    let estimate = context_estimate(device);
     let attempt = |expected| {
         let before = device.gauge.measured();
         let context = paying(device, expected, &create)?;
-        context.run(|| {
-            device.gauge.identify(device);
-            Status::SUCCESS
-        });
-        device.gauge.refresh(device, None);
+        if !can_wait(device) || !measure_later(device, context, estimate - expected) {
+            context.measure();
+        }
         Ok((context, device.gauge.measured() - before))
     };
-    insist(device, context_estimate(device), attempt, undo)
+    // A little less is reserved, so that no context is refused that would have fitted.
+    insist(device, Bytes(estimate.0 / 16 * 15), attempt, undo)
+}
+
+/// Starting NVML holds the driver up for 17 ms. That can wait until the program is under way, unless
+/// a limit is so tight, or the context so unusual, that the estimate's error could matter by then.
+fn can_wait(device: &'static Device) -> bool {
+    let roomy = |limit: Bytes| {
+        limit.0 / 8 >= context_estimate(device).0
+            && std::env::var_os("CUDA_MODULE_LOADING").is_none_or(|mode| mode != "EAGER")
+    };
+    !usage::has_started() && device.account().limit().is_none_or(roomy)
+}
+
+fn measure_later(device: &'static Device, context: &'static Context, unpaid: Bytes) -> bool {
+    device.gauge.assume(device, |measured| measured + unpaid);
+    let measure = move || {
+        std::thread::sleep(Duration::from_millis(50));
+        quota::unless_exiting(|| context.measure());
+    };
+    thread::spawn("vramkeeper-nvml", measure).is_ok()
 }
 
 pub fn forget_context(gone: &Context) {
@@ -106,6 +126,15 @@ pub fn forget_context(gone: &Context) {
 }
 
 impl Context {
+    /// Starts NVML if need be, and brings the charge up to date.
+    pub fn measure(&self) {
+        self.run(|| {
+            self.device.gauge.identify(self.device);
+            self.device.gauge.refresh(self.device, None);
+            Status::SUCCESS
+        });
+    }
+
     /// Brings the charge up to date, given the card's free memory. The context must be current.
     pub fn reconcile(&self, free: Bytes) -> bool {
         let known = self.device.gauge.refresh(self.device, Some(free));

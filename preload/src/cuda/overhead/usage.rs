@@ -1,12 +1,12 @@
 //! This process's memory on a card, as NVML and so the host's `nvidia-smi` show it.
 
 use std::ffi::{CString, c_char};
-use std::sync::{Once, OnceLock};
+use std::sync::OnceLock;
 
 use vramkeeper_core::gpu::Gpu;
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::units::Bytes;
-use vramkeeper_core::{log, state, thread};
+use vramkeeper_core::{log, state};
 
 use crate::cuda::api::ask;
 use crate::cuda::driver::{cuMemAlloc_v2, cuMemFree_v2};
@@ -39,15 +39,15 @@ imports! {
     unsafe fn nvmlDeviceGetComputeRunningProcesses_v3(card: usize, count: &mut u32, all: *mut Process);
 }
 
+static READY: OnceLock<bool> = OnceLock::new();
+
 fn is_ready() -> bool {
-    static READY: OnceLock<bool> = OnceLock::new();
     *READY.get_or_init(|| NVML.load() && nvmlInit_v2() == SUCCESS)
 }
 
-/// NVML takes 12 ms to start, which can pass while the driver creates a context.
-pub fn start_early() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| drop(thread::spawn("vramkeeper-nvml", || _ = is_ready())));
+/// Whether we have tried to start NVML.
+pub fn has_started() -> bool {
+    READY.get().is_some()
 }
 
 pub struct Usage {
