@@ -128,7 +128,6 @@ mod tests {
     use std::fs::File;
 
     use super::*;
-    use crate::table::scatter;
 
     fn files(count: usize) -> Vec<OwnedFd> {
         (0..count).map(|_| File::open("/dev/null").unwrap().into()).collect()
@@ -160,9 +159,9 @@ mod tests {
         let values = [0, 0, 1, 512, 2 << 20, 4 << 20, u64::MAX - 1, u64::MAX];
         let mut accepted = 0;
         for seed in 1..5000 {
-            let pick = |at: usize| scatter(scatter(seed) + at as u64) as usize;
-            let answer = std::array::from_fn(|at| values[pick(at) % values.len()]);
-            let Some(loan) = loan(&answer, files(pick(99) % 3)) else { continue };
+            let mut random = fastrand::Rng::with_seed(seed);
+            let answer = std::array::from_fn(|_| values[random.usize(..values.len())]);
+            let Some(loan) = loan(&answer, files(random.usize(..3))) else { continue };
             let total: u128 = loan.pieces.iter().map(|piece| u128::from(piece.0.0)).sum();
             assert!(u128::from(loan.offset.0) + u128::from(loan.size.0) <= total, "seed {seed}");
             assert!(total <= u64::MAX.into(), "seed {seed}");

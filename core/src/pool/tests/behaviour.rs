@@ -66,9 +66,8 @@ fn random_sizes_settle_into_reuse_with_and_without_a_tight_quota() {
             }
             rig.driver().books().creations - before
         };
-        let rounds: Vec<_> = (0..10).map(|_| creations_in(2000)).collect();
-        println!("{quota:?} {rounds:?} {}", rig.charged());
-        assert!(rounds[5..].iter().sum::<u64>() < 100, "{quota:?}: {rounds:?}");
+        let rounds: Vec<_> = (0..20).map(|_| creations_in(2000)).collect();
+        assert!(rounds[10..].iter().sum::<u64>() < 100, "{quota:?}: {rounds:?}");
     }
 }
 
