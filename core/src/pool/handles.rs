@@ -68,6 +68,7 @@ impl<P: Properties> Handles<P> {
         reusable: bool,
         create: impl FnMut() -> Result<Handle, Fault>,
     ) -> Result<Handle, Fault> {
+        account.trim();
         let cached = self.0.lock().take_cached(&properties, size);
         let handle = match cached {
             Some(handle) => handle,

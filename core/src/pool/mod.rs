@@ -109,6 +109,7 @@ impl<B: Backend> Pool<B> {
     pub fn allocate(&'static self, request: Request) -> Result<Address, Fault> {
         debug_assert!(request.size > Bytes::ZERO && request.alignment <= PAGE);
         self.check()?;
+        self.account.trim();
         let Taken { start, woken, .. } = if slabs::is_small(request) {
             let lane = lane();
             let take = |slabs: &mut Slabs| slabs.take(request).ok_or(());

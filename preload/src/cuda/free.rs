@@ -61,7 +61,7 @@ fn pooled(place: &Place<Memory>, on_device: bool) -> Result<(), Fault> {
     }
     let context = memory.context;
     let mut waited = wait_for(context);
-    let mut wait_too = |other: &Context| {
+    let wait_too = |other: &Context| {
         if waited.is_ok() && !std::ptr::eq(other, context) {
             waited = wait_for(other);
         }
@@ -69,7 +69,7 @@ fn pooled(place: &Place<Memory>, on_device: bool) -> Result<(), Fault> {
     if on_device {
         context.peers.each(wait_too);
     } else {
-        context::each(|other| wait_too(other));
+        context::each(wait_too);
     }
     if let Err(Fault::Fatal(code)) = waited {
         context.pools().for_each(|pool| pool.poison(code));

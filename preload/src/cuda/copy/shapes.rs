@@ -123,7 +123,8 @@ pub unsafe fn batch(
 ) -> impl Iterator<Item = Reach> {
     let count = if sides.contains(&std::ptr::null()) || sizes.is_null() { 0 } else { count };
     // SAFETY: the caller's promise.
-    (0..count).flat_map(move |at| {
-        sides.map(|side| unsafe { Reach { start: *side.add(at), length: *sizes.add(at) } })
-    })
+    let reach = move |side: *const Address, at| unsafe {
+        Reach { start: *side.add(at), length: *sizes.add(at) }
+    };
+    (0..count).flat_map(move |at| sides.map(|side| reach(side, at)))
 }

@@ -52,11 +52,7 @@ pub fn instantiate(out: Out<Exec>, graph: Graph, call: impl Call) -> Status {
             size => local = local.max(size.unwrap_or(Bytes::ZERO)),
         }
     }
-    let stack = limits::get(limit::STACK);
-    let undo = || {
-        cuGraphExecDestroy(out.take());
-        stack.map_or_else(Status::from, |size| cuCtxSetLimit(limit::STACK, size))
-    };
+    let undo = || cuGraphExecDestroy(out.take());
     let outcome = overhead::admit(limits::stack_growth(context.device, local), call, undo);
     if outcome.is_ok() && !(plan.largest.is_empty() && plan.freed.is_empty()) {
         PLANS.lock().insert(out.get(), Arc::new(plan));
@@ -122,9 +118,9 @@ impl Plan {
         // SAFETY: with no array the driver only counts.
         let count = ask(|count| unsafe { cuGraphGetNodes(graph, std::ptr::null_mut(), count) });
         let mut nodes = vec![Node::default(); count.unwrap_or(0)];
-        // SAFETY: there is room for that many.
-        if nodes.is_empty()
-            || !unsafe { cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut nodes.len()) }.is_ok()
+        let mut count = nodes.len();
+        // SAFETY: there is room for `count` nodes.
+        if count == 0 || !unsafe { cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count) }.is_ok()
         {
             return;
         }

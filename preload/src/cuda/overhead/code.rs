@@ -12,6 +12,7 @@ use vramkeeper_core::units::{Address, Bytes};
 
 use super::{admit, limited, watch};
 use crate::cuda::api::*;
+use crate::cuda::device::Device;
 use crate::cuda::driver::*;
 use crate::cuda::{capture, context, device};
 
@@ -103,7 +104,7 @@ pub fn use_library(library: Library, call: impl Call) -> Status {
     };
     // Unloading the copy waits for the device, which a capture does not allow.
     let image = IMAGES.lock().get(&library).copied().filter(|_| !capture::any_open());
-    let expected = match image.map(cost_of) {
+    let expected = match image.map(|image| cost_of(image, context.device)) {
         Some(Err(Fault::OutOfMemory)) => return Status::OUT_OF_MEMORY,
         Some(Ok(cost)) => cost,
         _ => Bytes::ZERO,
@@ -117,7 +118,8 @@ pub fn use_library(library: Library, call: impl Call) -> Status {
     watch(Bytes::ZERO, call)
 }
 
-fn cost_of(image: Address) -> Result<Bytes, Fault> {
+/// What loading the library will add, now that a copy of it has come and gone.
+fn cost_of(image: Address, device: &Device) -> Result<Bytes, Fault> {
     let copy = Cell::new(Library::default());
     let load = || {
         let (none, no_values) = (std::ptr::null(), std::ptr::null());
@@ -128,5 +130,6 @@ fn cost_of(image: Address) -> Result<Bytes, Fault> {
         loaded.inspect(|&library| copy.set(library)).map_or_else(Status::from, load_data)
     };
     let unload = || cuLibraryUnload(copy.get());
-    admit(Bytes::ZERO, load, unload).inspect(|_| _ = watch(Bytes::ZERO, unload))
+    admit(Bytes::ZERO, load, unload)?;
+    Ok(device.gauge.fall_during(|| watch(Bytes::ZERO, unload)))
 }

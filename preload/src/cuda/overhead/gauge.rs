@@ -37,6 +37,13 @@ impl Gauge {
         self.state.lock().measured
     }
 
+    /// How much a call that is measured gives back.
+    pub(super) fn fall_during<T>(&self, call: impl FnOnce() -> T) -> Bytes {
+        let before = self.measured();
+        call();
+        before - self.measured()
+    }
+
     /// Finds this process in NVML. A context on the card must be current.
     pub(super) fn identify(&self, device: &'static Device) {
         let mut state = self.state.lock();

@@ -15,12 +15,14 @@ use std::time::Duration;
 use vramkeeper_core::backend::{Fault, persist};
 use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::lock::{Latch, Lock};
+use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::table::Table;
 use vramkeeper_core::units::Bytes;
 use vramkeeper_core::{quota, thread};
 
 pub use self::gauge::Gauge;
 use super::api::*;
+use super::capture;
 use super::context::{self, Context};
 use super::device::Device;
 use super::driver::*;
@@ -46,8 +48,16 @@ pub struct Watch {
 /// be found.
 pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Result<Bytes, Fault> {
     let Some(context) = limited() else { return with_room(call).result().map(|()| Bytes::ZERO) };
+    let stack = limits::get(limit::STACK);
     let attempt = |expected| measured(context, expected, call).map(|cost| ((), cost));
-    insist(context.device, expected, attempt, |()| measured(context, Bytes::ZERO, &undo).into())
+    // Code and graphs may have enlarged every thread's stack, which outlasts them.
+    let undo = || match (undo(), stack) {
+        (Status::SUCCESS, Ok(size)) if limits::get(limit::STACK) != stack => {
+            capture::relaxed(|| cuCtxSetLimit(limit::STACK, size))
+        }
+        (status, _) => status,
+    };
+    insist(context.device, expected, attempt, |()| measured(context, Bytes::ZERO, undo).into())
 }
 
 /// As [`admit`], for a call that cannot be undone or that gives memory back.
@@ -168,8 +178,7 @@ fn insist<T>(
         if cost <= expected || fits(device) {
             return Ok(cost);
         }
-        undo(made);
-        expected = cost;
+        expected = device.gauge.fall_during(|| undo(made)).max(PAGE);
     }
     Err(Fault::OutOfMemory)
 }
