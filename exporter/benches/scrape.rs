@@ -141,7 +141,11 @@ fn warm_path(root: &Path) -> io::Result<[f64; 2]> {
     let round = |scraped: bool| {
         let done = AtomicBool::new(!scraped);
         thread::scope(|scope| {
-            scope.spawn(|| while !done.load(Relaxed) && server.scrape().is_ok() {});
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    server.scrape().expect("the service answers");
+                }
+            });
             let start = Instant::now();
             for _ in 0..PAIRS {
                 account.allocated(Kind::Device, 1, black_box(Bytes(512)), 0);

@@ -50,7 +50,7 @@ fn scene() -> View {
     let rank = |pid| Row {
         role: Role::Member,
         place: "slurm 4711".into(),
-        ..row(pid, "vision", "python train.py", [15_360, 15_360], Some(40))
+        ..row(pid, "vision", "torchrun", [15_360, 15_360], Some(40))
     };
     let group = Row {
         role: Role::Group,
@@ -61,10 +61,10 @@ fn scene() -> View {
     let leaking = Row {
         growth: Some(growth),
         place: "pod 0a1b2c3d".into(),
-        ..row(52_118, "serving", "python server.py --port 8000", [1_980, 6_140], Some(8))
+        ..row(52_118, "serving", "inference-server-v2", [1_980, 6_140], Some(8))
     };
     let refused =
-        Row { refusals: 3, ..row(48_377, "physics", "./lattice", [1_000, 3_990], Some(4)) };
+        Row { refusals: 3, ..row(48_377, "physics", "lattice", [1_000, 3_990], Some(4)) };
     let escaped =
         Row { role: Role::Unmanaged, ..row(60_211, "guest", "python", [2_560, 2_560], None) };
     let notebook =

@@ -163,15 +163,12 @@ fn bar(used: Bytes, scale: Bytes) -> Markup {
 }
 
 fn history(samples: &[Bytes], scale: Bytes) -> Markup {
-    let points = samples
-        .iter()
-        .enumerate()
-        .map(|(x, &sample)| format!("{x},{:.0}", 100.0 - share(sample, scale).min(1.0) * 100.0));
+    let step = |&sample: &Bytes| format!("V{:.0}h1", 100.0 - share(sample, scale).min(1.0) * 100.0);
     html! {
-        svg .history viewBox={ "0 0 " (samples.len().max(2) - 1) " 100" }
+        svg .history viewBox={ "0 0 " (samples.len().max(1)) " 100" }
             preserveAspectRatio="none" aria-hidden="true"
         {
-            polyline points=(points.collect::<Vec<_>>().join(" ")) {}
+            path d={ "M0 100" (samples.iter().map(step).collect::<String>()) "V100z" } {}
         }
     }
 }
