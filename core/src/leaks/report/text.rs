@@ -185,7 +185,8 @@ impl Page<'_> {
         let named = |frame: &&Frame| all || !frame.function.is_empty() && !frame.is_system();
         let entry = if callers == 0 { 0 } else { self.most(1) };
         for frame in called.iter().rev().filter(named).take(entry) {
-            self.frame("  via ", frame);
+            let function = if all { frame.function.clone() } else { frame.bare_function() };
+            self.frame("  via ", &Frame { function, ..frame.clone() });
         }
     }
 
