@@ -79,7 +79,8 @@ impl Folder {
         }))
     }
 
-    fn open_root(root: &Path) -> io::Result<Folder> {
+    /// The state folder itself.
+    pub(crate) fn open_root(root: &Path) -> io::Result<Folder> {
         let handle = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(root)?;
         Ok(Folder { owner: handle.metadata()?.uid(), handle, path: root.into() })
     }

@@ -122,6 +122,12 @@ pub fn scan(root: &Path) -> io::Result<Scan> {
         scan.records.append(&mut records);
         scan.totals.extend(totals.rows);
     }
+    // No process of ours writes a record outside its user's subfolder.
+    if let Ok(top) = Folder::open_root(root) {
+        for name in record_names(&top, &mut scan)? {
+            scan.sift::<()>(read(&top, &name, &mut page).and(Err(Skip::Garbled.into())))?;
+        }
+    }
     Ok(scan)
 }
 

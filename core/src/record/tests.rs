@@ -123,8 +123,9 @@ fn damaged_files_links_and_fifos_are_skipped_and_counted() {
         std::ffi::CString::new(good.with_file_name("pipe.record").to_str().unwrap()).unwrap();
     // SAFETY: the path is a C string.
     assert_eq!(unsafe { libc::mkfifo(pipe.as_ptr(), 0o644) }, 0);
+    fs::write(root.join("astray.record"), RECORD_V1).unwrap();
     let found = scan(root).unwrap();
-    assert_eq!((found.records.len(), found.skipped), (1, [2, 1, 3, 1, 2, 0, 0]));
+    assert_eq!((found.records.len(), found.skipped), (1, [2, 1, 4, 1, 2, 0, 0]));
 }
 
 #[test]
