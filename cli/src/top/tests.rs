@@ -63,8 +63,7 @@ fn scene() -> View {
         place: "pod 0a1b2c3d".into(),
         ..row(52_118, "serving", "inference-server-v2", [1_980, 6_140], Some(8))
     };
-    let refused =
-        Row { refusals: 3, ..row(48_377, "physics", "lattice", [1_000, 3_990], Some(4)) };
+    let refused = Row { refusals: 3, ..row(48_377, "physics", "lattice", [1_000, 3_990], Some(4)) };
     let escaped =
         Row { role: Role::Unmanaged, ..row(60_211, "guest", "python", [2_560, 2_560], None) };
     let notebook =
