@@ -14,8 +14,7 @@ fn machine() -> Machine {
     Machine::new().env("VRAMKEEPER_SIM_CONTEXT", "528MiB")
 }
 
-fn check_route(options: &[&str], route: &str) {
-    let machine = machine();
+fn check_route(machine: Machine, options: &[&str], route: &str) {
     let mut job = machine.preloaded(options, program("routes/routes.cpp")).arg(route).start();
     job.wait_for("ready");
     let mut host = machine.bare(program("routes/host_view.c")).start();
@@ -42,13 +41,17 @@ fn check_route(options: &[&str], route: &str) {
 }
 
 /// Each route runs in a thread of its name, so that one failure does not hide the next.
-fn check_every_route(options: &[&str]) {
+fn check_every_route(machine: fn() -> Machine, options: &[&str]) {
     let names = machine().bare(program("routes/routes.cpp")).succeeds().stdout;
     assert!(names.lines().any(|name| name == "plain"));
     let fails = |route: &&str| {
         thread::scope(|scope| {
             let named = thread::Builder::new().name(route.to_string());
-            named.spawn_scoped(scope, || check_route(options, route)).unwrap().join().is_err()
+            named
+                .spawn_scoped(scope, || check_route(machine(), options, route))
+                .unwrap()
+                .join()
+                .is_err()
         })
     };
     assert_eq!(names.lines().filter(fails).collect::<Vec<_>>(), [""; 0]);
@@ -56,17 +59,18 @@ fn check_every_route(options: &[&str]) {
 
 #[test]
 fn every_route_stops_at_a_process_quota() {
-    check_every_route(&["--quota", "2GiB"]);
+    check_every_route(machine, &["--quota", "2GiB"]);
 }
 
 #[test]
-fn every_route_stops_at_a_group_quota() {
-    check_every_route(&["--group", "job", "--group-quota", "2GiB"]);
+fn every_route_stops_at_a_group_quota_where_nvml_gives_the_hosts_pids() {
+    let container = || machine().env("VRAMKEEPER_SIM_PID_OFFSET", "5000000");
+    check_every_route(container, &["--group", "job", "--group-quota", "2GiB"]);
 }
 
 #[test]
 fn every_route_stops_at_the_quota_with_the_pool_off() {
-    check_every_route(&["--quota", "2GiB", "--pool", "off"]);
+    check_every_route(machine, &["--quota", "2GiB", "--pool", "off"]);
 }
 
 #[test]

@@ -45,10 +45,14 @@ static Allocate *find(const char *way, void *driver, const char *plugin) {
     WAY("legacy-stream") return find5(five, "cuMemAllocAsync", 13000, 1);
     WAY("four-per-thread") return find4(four, "cuMemAllocAsync", 11030, per_thread);
     WAY("five-per-thread") return find5(five, "cuMemAllocAsync", 13000, per_thread);
-    WAY("four-from-five") return find4(find5(five, "cuGetProcAddress", 11030, 0), "cuMemAlloc", 11030, 0);
-    WAY("five-from-four") return find5(find4(four, "cuGetProcAddress", 12000, 0), "cuMemAlloc", 13000, 0);
-    WAY("global-default") return dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL), dlsym(RTLD_DEFAULT, "cuMemAlloc_v2");
-    WAY("global-next") return dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL), dlsym(RTLD_NEXT, "cuMemAlloc_v2");
+    WAY("four-from-five")
+        return find4(find5(five, "cuGetProcAddress", 11030, 0), "cuMemAlloc", 11030, 0);
+    WAY("five-from-four")
+        return find5(find4(four, "cuGetProcAddress", 12000, 0), "cuMemAlloc", 13000, 0);
+    WAY("global-default")
+        return dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL), dlsym(RTLD_DEFAULT, "cuMemAlloc_v2");
+    WAY("global-next")
+        return dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL), dlsym(RTLD_NEXT, "cuMemAlloc_v2");
 
     void *library = present(dlopen(plugin, RTLD_NOW | RTLD_LOCAL));
     WAY("plugin-handle") return dlsym(library, "cuMemAlloc_v2");

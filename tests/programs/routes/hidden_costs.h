@@ -24,9 +24,10 @@ inline std::string ptx_with_global() {
 
 inline std::string ptx_with_frame(size_t bytes) {
     return ptx(".visible .global .align 8 .b8 result[8];",
-               ".local .align 8 .b8 frame[" + std::to_string(bytes) + "];\n"
-               "mov.u64 %rd1, frame;\nadd.u64 %rd2, %rd1, %rd0;\nst.local.u64 [%rd2], %rd0;\n"
-               "ld.local.u64 %rd3, [%rd1];\nst.global.u64 [result], %rd3;");
+               ".local .align 8 .b8 frame[" + std::to_string(bytes) +
+                   "];\n"
+                   "mov.u64 %rd1, frame;\nadd.u64 %rd2, %rd1, %rd0;\nst.local.u64 [%rd2], %rd0;\n"
+                   "ld.local.u64 %rd3, [%rd1];\nst.global.u64 [result], %rd3;");
 }
 
 inline std::string ptx_with_malloc() {

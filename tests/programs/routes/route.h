@@ -42,21 +42,21 @@ struct Route {
 };
 
 // A call that has to work.
-#define MUST(call)                                                                   \
-    do {                                                                             \
-        if (int code_ = (call)) {                                                    \
+#define MUST(call)                                                                    \
+    do {                                                                              \
+        if (int code_ = (call)) {                                                     \
             fprintf(stderr, "%s:%d: %s gave %d\n", __FILE__, __LINE__, #call, code_); \
-            exit(1);                                                                 \
-        }                                                                            \
+            exit(1);                                                                  \
+        }                                                                             \
     } while (0)
 
 // A call that may be refused, which ends the step.
-#define TRY(bytes, call)                                         \
-    do {                                                         \
-        if (int code_ = (call)) {                                \
+#define TRY(bytes, call)                                          \
+    do {                                                          \
+        if (int code_ = (call)) {                                 \
             fprintf(stderr, "route: %s gave %d\n", #call, code_); \
-            return Step{code_, (bytes)};                         \
-        }                                                        \
+            return Step{code_, (bytes)};                          \
+        }                                                         \
     } while (0)
 
 inline std::vector<std::function<void()>> undoings;

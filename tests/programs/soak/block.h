@@ -25,10 +25,10 @@ inline bool granted(CUresult code) {
 }
 
 // An injected failure has no other effect, so a call that gives memory back is tried again.
-#define INSIST(call)                                       \
-    do {                                                   \
-        int tries_ = 0;                                    \
-        while (tries_ < 8 && (call)) tries_++;             \
+#define INSIST(call)                                      \
+    do {                                                  \
+        int tries_ = 0;                                   \
+        while (tries_ < 8 && (call)) tries_++;            \
         if (tries_ == 8) FAIL("%s keeps failing", #call); \
     } while (0)
 
@@ -83,8 +83,9 @@ inline void check(Random &random, const Block &block) {
         else MUST(cuMemcpyDtoH(&copy[0], block.address + 4 * start, 4 * window));
         for (size_t index = 0; index < window; index++)
             if (copy[index] != block.tag)
-                FAIL("corrupt: kind %d, %zu bytes at %#llx, offset %zu has %#x, not %#x", block.kind,
-                     block.bytes, block.address, 4 * (start + index), copy[index], block.tag);
+                FAIL("corrupt: kind %d, %zu bytes at %#llx, offset %zu has %#x, not %#x",
+                     block.kind, block.bytes, block.address, 4 * (start + index), copy[index],
+                     block.tag);
         if (window == words) break;
     }
     board->checked++;

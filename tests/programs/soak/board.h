@@ -12,16 +12,16 @@
 constexpr int PROCESSES = 4, THREADS = 4;
 constexpr size_t KiB = 1024, MiB = 1024 * KiB;
 
-#define FAIL(...)                                                    \
-    do {                                                             \
+#define FAIL(...)                                                  \
+    do {                                                           \
         fprintf(stderr, "soak %d, line %d: ", getpid(), __LINE__); \
-        fprintf(stderr, __VA_ARGS__);                                \
-        fputc('\n', stderr);                                         \
-        _exit(1);                                                    \
+        fprintf(stderr, __VA_ARGS__);                              \
+        fputc('\n', stderr);                                       \
+        _exit(1);                                                  \
     } while (0)
 
-#define MUST(call)                                             \
-    do {                                                       \
+#define MUST(call)                                                \
+    do {                                                          \
         if (int code_ = (call)) FAIL("%s gave %d", #call, code_); \
     } while (0)
 

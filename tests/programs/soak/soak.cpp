@@ -1,8 +1,9 @@
 // soak SECONDS LARGEST_BLOCK_MIB SEED
 //
 // Several processes of several threads allocate, check, share, copy, fork and free at random, while
-// this one kills and replaces all but the first. Any wrong byte or error code ends it with status 1.
-// At the end it reports, and the workers rest with everything freed until a line arrives on stdin.
+// this one kills and replaces all but the first. Any wrong byte or error code ends it with
+// status 1. At the end it reports, and the workers rest with everything freed until a line arrives
+// on stdin.
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -32,7 +33,7 @@ static void start_worker(int index, unsigned long seed) {
 }
 
 template <class Condition> static void wait_until(Condition reached) {
-    for (int status; !reached(); usleep(1000))
+    for (int status; !reached(); usleep(5000))
         if (pid_t ended = waitpid(-1, &status, WNOHANG); ended > 0)
             FAIL("worker %d ended by itself with %#x", ended, status);
 }
@@ -64,8 +65,9 @@ int main(int argc, char **argv) {
     dprintf(STDOUT_FILENO, "started\n");
 
     long kills = 0;
-    for (long rounds = 0; rounds < LEAST_ROUNDS || kills < LEAST_KILLS ||
-                          std::chrono::steady_clock::now() < end; kills++) {
+    for (long rounds = 0;
+         rounds < LEAST_ROUNDS || kills < LEAST_KILLS || std::chrono::steady_clock::now() < end;
+         kills++) {
         kill_and_replace(1 + random() % (PROCESSES - 1), random);
         wait_until([&] { return board->seats[0].rounds > rounds; });
         rounds = board->seats[0].rounds;

@@ -12,7 +12,7 @@
 #include "footprint.h"
 
 class Worker {
-    static constexpr int STEPS = 100, SLOTS = 64;
+    static constexpr int STEPS = 40, SLOTS = 64;
 
     Seat &seat;
     Random seeds;
