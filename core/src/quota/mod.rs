@@ -122,6 +122,8 @@ pub fn limit_for(gpu: &Gpu) -> Option<Bytes> {
 pub fn monitor_view(gpu: &Gpu, index: Option<u32>, free: Bytes, total: Bytes) -> Option<View> {
     match existing(gpu.uuid).filter(|_| !forked()) {
         Some(account) => account.limit().map(|_| account.view_with(&[], free, total)),
+        // Our own `ps`, `top` and `serve` report on the whole card, even where they are preloaded.
+        None if settings::get().process.executable.ends_with("vramkeeper") => None,
         None => {
             let account = onlooker(gpu, index);
             let view = account.view_of_job(free, total);

@@ -182,7 +182,7 @@ fn racing_members_never_pass_the_group_quota_and_fill_it() {
 fn a_claim_left_in_a_record_is_revoked() {
     let node = Node::new();
     let [stopped, running] = [(); 2].map(|()| node.start("GROUP=g GROUP_QUOTA=4G"));
-    stopped.page().head.stake.set((4 << 30) / 4096 << 32);
+    stopped.page().head.stake.set((Bytes::gib(4).0 / 4096) << 32);
     assert!(takes(&running, 4));
     assert_eq!(stopped.page().head.stake.get(), 0);
 }

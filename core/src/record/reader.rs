@@ -155,15 +155,20 @@ pub(super) fn read(folder: &Folder, name: &str, page: &mut Page) -> Result<Recor
 
 /// Copies a record into `page` and checks it.
 pub(crate) fn load(file: &File, page: &mut Page) -> Result<(), Skip> {
-    match file.read_at(page.bytes_mut(), 0).map_err(|_| Skip::Unreadable)? {
-        ..16 => Err(Skip::Truncated),
-        _ if page.head.magic.get() != MAGIC => Err(Skip::Garbled),
-        _ if page.head.version.get() > VERSION => Err(Skip::NewerVersion),
-        ..SIZE => Err(Skip::Truncated),
-        _ if page.head.version.get() != VERSION => Err(Skip::Garbled),
-        _ if page.identity.checksum.get() != page.identity.expected_checksum() => {
-            Err(Skip::Garbled)
-        }
-        _ => Ok(()),
+    let length = file.read_at(page.bytes_mut(), 0).map_err(|_| Skip::Unreadable)?;
+    let Page { head, identity, .. } = page;
+    let has_header = length >= 16;
+    if has_header && head.magic.get() != MAGIC {
+        Err(Skip::Garbled)
+    } else if has_header && head.version.get() > VERSION {
+        Err(Skip::NewerVersion)
+    } else if length < SIZE {
+        Err(Skip::Truncated)
+    } else if head.version.get() != VERSION
+        || identity.checksum.get() != identity.expected_checksum()
+    {
+        Err(Skip::Garbled)
+    } else {
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
-use super::counters::{Counters, KINDS};
+use super::counters::Counters;
 use super::layout::{MAGIC, Page, SHARES, SIZE, VERSION, Word, Words};
 use super::name;
 use super::snapshot::{Record, Share};
@@ -178,8 +178,8 @@ pub(crate) fn page_of(record: &Record) -> Box<Page> {
     gauges.nvml_pid.set(record.nvml_pid.unwrap_or(0).into());
     let Counters { kinds, waits, wait_nanos, to_device, to_host, staging_passed } =
         &record.counters;
-    for kind in 0..KINDS {
-        let (held, counted, lane) = (&record.kinds[kind], &kinds[kind], &page.lanes[0][kind]);
+    for (kind, (held, counted)) in record.kinds.iter().zip(kinds).enumerate() {
+        let lane = &page.lanes[0][kind];
         gauges.charged[kind].set(held.charged.0);
         tallies.quarantined[kind].set(held.quarantined.0);
         tallies.misses[kind].set(counted.misses);
