@@ -18,6 +18,7 @@ HAZARDS = PROGRAMS / "hazards"
         "hazards/exec.c",
         "hazards/fork.c",
         "hazards/handle_cache.c",
+        "hazards/long_capture.c",
         "hazards/poisoned.c",
         "hazards/reset.c",
         "simulator/streams.c",

@@ -6,7 +6,9 @@
 static CUcontext context;
 
 // The real driver shuts down in an exit handler of its own.
-static void late(CUresult result) { CHECK(result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED); }
+static void late(CUresult result) {
+    CHECK(result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED);
+}
 
 struct Buffers {
     CUdeviceptr device = 0;

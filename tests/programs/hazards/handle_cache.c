@@ -1,4 +1,4 @@
-// A released handle is only reused when nothing else can reach its memory, and for equal properties.
+// A released handle is only reused for equal properties, and if nothing can reach its memory.
 #include "hazard.h"
 
 #define SIZE (4 * MIB)

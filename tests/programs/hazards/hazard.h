@@ -1,8 +1,9 @@
-// What the hazard programs share. Each checks itself, and exits 1 naming the first check that fails.
+// What the hazard programs share. Each checks itself, and exits 1 naming what failed first.
 #pragma once
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include "store_kernel.h"
 #include <cuda.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -66,16 +67,10 @@ static inline size_t free_memory(void) {
 
 // Has a kernel of the current context write 1 to four bytes, and waits for it.
 static inline CUresult store_from_kernel(CUdeviceptr target) {
-    static const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
-                              ".visible .entry store(.param .u64 target) {\n"
-                              "  .reg .u64 %address;\n"
-                              "  ld.param.u64 %address, [target];\n"
-                              "  st.global.u32 [%address], 1;\n"
-                              "  ret;\n}\n";
     CUmodule module;
     CUfunction store;
     void *arguments[] = {&target};
-    OK(cuModuleLoadData(&module, ptx));
+    OK(cuModuleLoadData(&module, store_ptx));
     OK(cuModuleGetFunction(&store, module, "store"));
     OK(cuLaunchKernel(store, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
     return cuCtxSynchronize();

@@ -49,7 +49,7 @@ static void relate(char *text, uint64_t value, enum shape shape, struct block bl
     }
     if (!value || shape == NUMBER) text += sprintf(text, "%llu", (unsigned long long)value);
     else if (shape == OPAQUE) text += sprintf(text, "set");
-    else if (shape == CONTEXT) text += sprintf(text, value == (uintptr_t)current ? "current" : "other");
+    else if (shape == CONTEXT) text += sprintf(text, HOST(value) == current ? "current" : "other");
     else if (shape == MAPPING) text += sprintf(text, value <= block.start ? "around" : "after");
     else if (value - block.start > block.size) text += sprintf(text, "elsewhere");
     else text += sprintf(text, "start+%llu", value - block.start);

@@ -26,7 +26,8 @@ static CUresult copy_2d(CUdeviceptr to, CUdeviceptr from, size_t size, int form)
 static CUresult copy_3d(CUdeviceptr to, CUdeviceptr from, size_t size, int async) {
     CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED, .srcDevice = from,
                           .dstMemoryType = CU_MEMORYTYPE_UNIFIED, .dstDevice = to,
-                          .srcPitch = size / 2, .dstPitch = size / 2, .srcHeight = 1, .dstHeight = 1,
+                          .srcPitch = size / 2, .dstPitch = size / 2,
+                          .srcHeight = 1, .dstHeight = 1,
                           .WidthInBytes = size / 2, .Height = 1, .Depth = 2};
     return async ? cuMemcpy3DAsync(&copy, stream) : cuMemcpy3D(&copy);
 }

@@ -58,7 +58,8 @@ static void *use_without_context(void *unused) {
 }
 
 // Also shows whether a call that fails, or takes nothing, writes to its output.
-#define TRY(call) (p = 7, show(#call, call), say("output: %s", p == 7 ? "untouched" : p ? "set" : "0"))
+#define TRY(call) \
+    (p = 7, show(#call, call), say("output: %s", p == 7 ? "untouched" : p ? "set" : "0"))
 
 static void sizes(size_t size) {
     CUdeviceptr p;

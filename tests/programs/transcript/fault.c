@@ -1,12 +1,6 @@
 // Calls after a kernel has written to an address that nothing is mapped at.
 #include "transcript.h"
-
-static const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
-                          ".visible .entry store(.param .u64 target) {\n"
-                          "  .reg .u64 %address;\n"
-                          "  ld.param.u64 %address, [target];\n"
-                          "  st.global.u32 [%address], 1;\n"
-                          "  ret;\n}\n";
+#include "../hazards/store_kernel.h"
 
 void fault(void) {
     CUmodule module;
@@ -24,7 +18,7 @@ void fault(void) {
     // A pool now has blocks that it could hand out without asking the driver.
     MUST(give(take(DEVICE, SMALL)));
     MUST(give(take(PINNED, SMALL)));
-    MUST(cuModuleLoadData(&module, ptx));
+    MUST(cuModuleLoadData(&module, store_ptx));
     MUST(cuModuleGetFunction(&store, module, "store"));
     about("a sound kernel");
     SHOW(cuLaunchKernel(store, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&device.start}, NULL));

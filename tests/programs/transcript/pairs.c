@@ -12,7 +12,9 @@ static CUresult free_async(CUdeviceptr p) {
 static const struct {
     const char *name;
     CUresult (*call)(CUdeviceptr);
-} frees[] = {{"cuMemFree", cuMemFree}, {"cuMemFreeHost", free_host}, {"cuMemFreeAsync", free_async}};
+} frees[] = {
+    {"cuMemFree", cuMemFree}, {"cuMemFreeHost", free_host}, {"cuMemFreeAsync", free_async},
+};
 
 void pairs(void) {
     static const enum kind kinds[] = {DEVICE,  PITCHED, PINNED,     ALL_FLAGS,

@@ -1,5 +1,7 @@
 //! What is kept for reuse, when it may be handed out, and when it goes back.
 
+use std::thread;
+
 use vramkeeper_tests::{Machine, eventually, figure};
 
 use super::{CONTEXT, Host, MIB, hazard, passes_everywhere};
@@ -48,16 +50,17 @@ fn is_kept_then_returned(route: &str) {
 }
 
 #[test]
-fn freed_blocks_are_kept_and_then_returned() {
-    is_kept_then_returned("plain");
+fn blocks_handles_and_the_default_pool_are_kept_and_then_returned() {
+    // Side by side, because each waits for seconds.
+    thread::scope(|scope| {
+        for route in ["plain", "handle", "ordered"] {
+            let named = thread::Builder::new().name(route.into());
+            named.spawn_scoped(scope, || is_kept_then_returned(route)).unwrap();
+        }
+    });
 }
 
 #[test]
-fn released_handles_are_kept_and_then_returned() {
-    is_kept_then_returned("handle");
-}
-
-#[test]
-fn the_default_pool_stays_warm_and_is_then_trimmed() {
-    is_kept_then_returned("ordered");
+fn returning_idle_memory_does_not_disturb_an_open_capture() {
+    Machine::new().preloaded(&["--quota", "1GiB"], hazard("long_capture.c")).succeeds();
 }

@@ -128,7 +128,7 @@ fn get_proc_address_gives_the_symbol_that_the_header_would_link_to() {
         let expanded = preprocess.arg(&source).succeeds().stdout;
         let mut lookup = machine.bare(program("simulator/lookup.c")).start();
         for (name, linked) in
-            names.iter().zip(expanded.split_once("NAMES ").unwrap().1.split_whitespace())
+            names.iter().zip(expanded.rsplit_once("NAMES ").unwrap().1.split_whitespace())
         {
             assert_eq!(lookup.ask(&format!("{name} 13000 {flags}")), linked);
         }

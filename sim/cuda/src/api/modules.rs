@@ -66,7 +66,7 @@ fn attribute(out: Out<i32>, attribute: u32, handle: Handle, by_library: bool) ->
     match attribute {
         MOST_THREADS => out.set(1024),
         LOCAL_SIZE => out.set(function.kernel.needs.local_size as i32),
-        ..16 => out.set(0),
+        _ if attribute < 16 => out.set(0),
         _ => Err(INVALID_VALUE),
     }
 }

@@ -1,5 +1,5 @@
 //! Stream-ordered pools. A pool reserves whole steps of the card for the addresses in use, and
-//! keeps them after a free. Each block has bytes of its own, so reuse across streams is always safe.
+//! keeps them after a free. Each block has bytes of its own, so reuse across streams is safe.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
