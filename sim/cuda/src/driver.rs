@@ -1,4 +1,4 @@
-//! The driver's whole state, behind one lock. Nothing waits or copies while it holds that lock.
+//! The driver's whole state, behind one lock. Nothing waits for a stream while it holds it.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};

@@ -119,6 +119,8 @@ fn get_proc_address_gives_the_symbol_that_the_header_would_link_to() {
         !["cuCtxGetDevice", "cuCtxSynchronize", "cuStreamGetCtx", "cuGraphInstantiate"]
             .contains(name)
     });
+    // Its per-thread form is an inline function of the header.
+    names.retain(|name| *name != "cuGetProcAddress");
     assert!(names.len() > 150);
     let machine = Machine::new();
     let source = machine.write("names.c", format!("#include <cuda.h>\nNAMES {}", names.join(" ")));

@@ -96,8 +96,8 @@ impl Transfer {
     /// Follows "API synchronization behavior" in the driver's manual. `stream` is `None` for the
     /// calls without `Async` in their name.
     pub fn start(self, mut driver: MutexGuard<Driver>, stream: Option<Handle>) -> Outcome {
-        /// The real driver returns from a pageable upload while its last part is still on the way.
-        const STAGING_BUFFER: u64 = 64 << 10;
+        /// The real driver takes this much of a pageable upload without waiting for the stream.
+        const STAGING_BUFFER: u64 = 2 << 20;
         let asynchronous = stream.is_some();
         let stream = driver.stream(stream.unwrap_or(0))?;
         let Extent { width, height, depth } = self.extent;
