@@ -33,7 +33,7 @@ class Row:
     # The baseline: a side, or none; and its measure, where that is another one.
     against: str | None = "bare"
     against_measure: str | None = None
-    # "time" is in microseconds. "size" is in bytes. "added" is a time shown as a difference.
+    # "size" is in bytes. "time", "cpu" and "added", which shows a difference, are in microseconds.
     unit: str = "time"
     # Set for the rows that the chart shows.
     charted: bool = False
@@ -95,8 +95,8 @@ SECTIONS = {
         *(Row(f"{way} 1 GiB on {cores} cores", f"{way}_1gib", target,
               f"ours@{cores}", f"bare@{cores}")
           for cores, target in ((2, within(5)), (4, None)) for way in ("upload", "download")),
-        Row("CPU time to upload 1 GiB", "upload_1gib_cpu"),
-        Row("CPU time to download 1 GiB", "download_1gib_cpu"),
+        Row("CPU time to upload 1 GiB", "upload_1gib_cpu", unit="cpu"),
+        Row("CPU time to download 1 GiB", "download_1gib_cpu", unit="cpu"),
     ],
     "Pageable copies, against the bare driver's pinned copies": [
         Row(f"{way} 1 GiB", f"{way}_1gib", NEAR_PINNED, against_measure=f"pinned_{way}")

@@ -22,6 +22,8 @@ def amount(value: float, unit: str) -> str:
 def comparison(ours: float, base: float, unit: str) -> str:
     if unit == "size":
         return f"{ours / base:.1%}"
+    if unit == "cpu":
+        return f"{figure(ours / base)}× as much"
     if unit == "added":
         return ("+" if ours >= base else "") + amount(ours - base, unit)
     if ours * 1.1 <= base:

@@ -13,4 +13,5 @@ mod routes;
 mod run;
 mod service;
 mod soak;
+mod staging;
 mod unpacking;

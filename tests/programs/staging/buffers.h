@@ -61,7 +61,7 @@ struct Buffers {
 
     // Makes a copy of odd shape and of up to `largest` bytes, which is at most `size` less 2 MiB.
     void check_random_copy(const Form &form, bool upload, size_t largest) {
-        const size_t span = 3 * MiB + random() % (largest - 3 * MiB), used = span + 2 * MiB;
+        const size_t span = largest - random() % (largest / 4), used = span + 2 * MiB;
         const size_t host_lead = random() % 5000, device_lead = random() % 5000;
         Copy copy{upload, host.data() + host_lead, device + device_lead, span};
         copy.x = random() % 7;

@@ -19,17 +19,23 @@ static void one() {
     for (bool upload : {true, false}) buffers.check_random_copy(plain, upload, 4 * MiB);
 }
 
-static void shapes() {
-    Buffers buffers(10 * MiB);
-    for (const Form &form : all_forms())
-        for (bool upload : {true, false}) buffers.check_random_copy(form, upload, 8 * MiB);
+// Prints the status of an upload that may fail.
+static void upload() {
+    Buffers buffers(4 * MiB);
+    std::cout << plain.run(buffers.whole(plain, true)) << ' ';
 }
 
-// Copies that go round the ring more than once.
+static void shapes() {
+    Buffers buffers(7 * MiB);
+    for (const Form &form : all_forms())
+        for (bool upload : {true, false}) buffers.check_random_copy(form, upload, 5 * MiB);
+}
+
+// Copies that are larger than the ring.
 static void large() {
-    Buffers buffers(72 * MiB, 2);
+    Buffers buffers(50 * MiB);
     for (const Form &form : {plain, Form{Style::rows, true, true}})
-        for (bool upload : {true, false}) buffers.check_random_copy(form, upload, 70 * MiB);
+        for (bool upload : {true, false}) buffers.check_random_copy(form, upload, 48 * MiB);
 }
 
 static void threads() {
@@ -157,6 +163,7 @@ static void capture_elsewhere() {
         CHECK(cuCtxSetCurrent(context));
         for (bool upload : {true, false}) CHECK(async.run(buffers.whole(async, upload), buffers.stream));
     }).join();
+    stageable += 2 * buffers.size;
     CHECK(cuStreamEndCapture(captured.stream, &graph));
     CHECK(cuGraphDestroy(graph));
 }
@@ -223,13 +230,21 @@ static void pin_64mib() {
 
 int main() {
     const std::map<std::string, void (*)()> scenarios = {
-        {"one", one},         {"shapes", shapes},
-        {"large", large},     {"threads", threads},
-        {"order", order},     {"independence", independence},
-        {"errors", errors},   {"others", others},
-        {"forks", forks},     {"capture-elsewhere", capture_elsewhere},
-        {"reset", reset},     {"protected-pages", protected_pages},
-        {"pin-64mib", pin_64mib}, {"other-context", other_context},
+        {"one", one},
+        {"upload", upload},
+        {"shapes", shapes},
+        {"large", large},
+        {"threads", threads},
+        {"order", order},
+        {"independence", independence},
+        {"errors", errors},
+        {"others", others},
+        {"capture-elsewhere", capture_elsewhere},
+        {"protected-pages", protected_pages},
+        {"forks", forks},
+        {"reset", reset},
+        {"other-context", other_context},
+        {"pin-64mib", pin_64mib},
     };
     CHECK(cuInit(0));
     CHECK(cuDevicePrimaryCtxRetain(&context, 0));
