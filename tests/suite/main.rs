@@ -1,5 +1,6 @@
 //! Every test that runs real programs, with a module for each topic.
 
+mod bench;
 mod bystanders;
 mod compatibility;
 mod deployment;

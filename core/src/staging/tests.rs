@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc;
 
-use super::rings::{IDLE_TICKS, MOST_RINGS, RING};
+use super::rings::release::IDLE_TICKS;
+use super::rings::{MOST_RINGS, RING};
 use super::*;
 use crate::gpu::Kind;
 use crate::pinning;

@@ -1,14 +1,16 @@
-//! The process's rings. Each serves one copy at a time, is charged as pinned memory, and goes back
-//! to the driver when the program needs the room, when its context ends, or when it is long unused.
+//! The process's rings. Each serves one copy at a time, and is charged as pinned memory.
+
+pub mod release;
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use self::release::Lodger;
 use super::cores::Node;
 use super::plan::{Plan, Request};
-use super::{Failed, Link, Pinned};
+use super::{Link, Pinned};
 use crate::gpu::Kind;
-use crate::quota::{Account, Tenant};
+use crate::quota::Account;
 use crate::units::{Address, Bytes};
 
 /// A transfer runs at half speed while its slot is still in some core's own cache, so a ring is
@@ -19,16 +21,9 @@ const SIGNED: i64 = RING.0 as i64;
 /// One for each direction of the link. Further copies take turns.
 pub const MOST_RINGS: usize = 2;
 
-/// The keeper's ticks, of about a second each, after which an unused ring is released.
-pub const IDLE_TICKS: u32 = 10;
-
 /// After a ring was refused or taken back, none is made for this long. That leaves the room to the
 /// allocation that asked for it.
 const HOLD_OFF: Duration = Duration::from_secs(2);
-
-/// How long an allocation waits for copies to hand in their rings. A copy takes this long only
-/// behind other work, which may in turn be waiting for the allocation.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Ring {
     memory: Box<dyn Pinned>,
@@ -94,14 +89,6 @@ impl Drop for Lent {
     }
 }
 
-pub struct Pause<'a>(&'a Rings);
-
-impl Drop for Pause<'_> {
-    fn drop(&mut self) {
-        self.0.shelf().pauses -= 1;
-    }
-}
-
 impl Rings {
     pub const fn new() -> Rings {
         let shelf = Shelf {
@@ -130,27 +117,6 @@ impl Rings {
             .or_else(|| self.make(account, node, link))
             .or_else(|| self.take(patience, |ring| ring.scope == scope))?;
         Some(Lent { rings: self, ring: Some(ring) })
-    }
-
-    pub fn pause(&self, context: u64) -> Pause<'_> {
-        let mut shelf = self.shelf();
-        shelf.pauses += 1;
-        // A ring that is being made or released may be this context's too.
-        let busy = |shelf: &mut Shelf| shelf.out.iter().any(|out| out.is_none_or(|c| c == context));
-        drop(self.handed_in.wait_while(shelf, busy));
-        Pause(self)
-    }
-
-    pub fn release_all_of(&self, context: u64) {
-        let _pause = self.pause(context);
-        let mut shelf = self.shelf();
-        let Shelf { idle, lost, .. } = &mut *shelf;
-        for ring in lost.extract_if(.., |ring| ring.memory.context() == context) {
-            ring.account.quarantined(Kind::Pinned, -SIGNED);
-            ring.account.idle_changed(Kind::Pinned, SIGNED);
-            idle.push(ring);
-        }
-        self.release(shelf, |ring| ring.memory.context() == context, |_| true);
     }
 
     fn take(&self, patience: Duration, fits: impl Fn(&Ring) -> bool) -> Option<Ring> {
@@ -212,39 +178,6 @@ impl Rings {
         })
     }
 
-    /// Releases the chosen idle rings that are also `ready`, which is asked with the shelf unlocked.
-    /// Says how many bytes came free.
-    fn release(
-        &self,
-        mut shelf: MutexGuard<'_, Shelf>,
-        chosen: impl Fn(&Ring) -> bool,
-        ready: impl Fn(&Ring) -> bool,
-    ) -> Bytes {
-        let leaving: Vec<Ring> = shelf.idle.extract_if(.., |ring| chosen(ring)).collect();
-        shelf.out.extend(leaving.iter().map(|_| None));
-        drop(shelf);
-        let mut freed = Bytes::ZERO;
-        for mut ring in leaving {
-            let outcome = ready(&ring).then(|| ring.memory.release());
-            if outcome.is_some() {
-                ring.account.idle_changed(Kind::Pinned, -SIGNED);
-            }
-            match outcome {
-                Some(Ok(())) => {
-                    ring.account.release(Kind::Pinned, RING);
-                    freed += RING;
-                }
-                Some(Err(Failed)) => {
-                    ring.account.quarantined(Kind::Pinned, SIGNED);
-                    self.shelf().lost.push(ring);
-                }
-                None => self.shelf().idle.push(ring),
-            }
-            self.strike(&mut self.shelf(), None);
-        }
-        freed
-    }
-
     fn strike(&self, shelf: &mut Shelf, entry: Option<u64>) {
         if let Some(at) = shelf.out.iter().position(|out| *out == entry) {
             shelf.out.swap_remove(at);
@@ -255,51 +188,10 @@ impl Rings {
     fn shelf(&self) -> MutexGuard<'_, Shelf> {
         self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// Releases every ring, waiting for those in use.
-    pub fn vacate(&self) -> Bytes {
-        let mut shelf = self.shelf();
-        if shelf.idle.is_empty() && shelf.out.is_empty() {
-            return Bytes::ZERO;
-        }
-        shelf.pauses += 1;
-        let waited = self.handed_in.wait_timeout_while(shelf, PATIENCE, |s| !s.out.is_empty());
-        let (mut shelf, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        shelf.pauses -= 1;
-        shelf.held_off_at = Some(Instant::now());
-        // Rings that another thread released meanwhile are as good a reason to try again.
-        let by_others =
-            if shelf.idle.is_empty() && shelf.out.is_empty() { RING } else { Bytes::ZERO };
-        self.release(shelf, |_| true, |_| true) + by_others
-    }
-
-    /// Ages the rings that are charged to `account`.
-    pub fn tick(&self, account: &Account) {
-        let mut shelf = self.shelf();
-        let charged = shelf.idle.iter_mut().filter(|ring| std::ptr::eq(ring.account, account));
-        charged.for_each(|ring| ring.idle_ticks += 1);
-        self.release(shelf, |ring| ring.idle_ticks >= IDLE_TICKS, |ring| ring.memory.is_quiet());
-    }
 }
 
 impl Shelf {
     fn is_held_off(&self) -> bool {
         self.pauses > 0 || self.held_off_at.is_some_and(|since| since.elapsed() < HOLD_OFF)
-    }
-}
-
-/// The rings, as one account sees them.
-struct Lodger {
-    rings: &'static Rings,
-    account: &'static Account,
-}
-
-impl Tenant for Lodger {
-    fn give_back(&self, pinned: bool, _wanted: Bytes) -> Bytes {
-        if pinned { self.rings.vacate() } else { Bytes::ZERO }
-    }
-
-    fn tick(&self) {
-        self.rings.tick(self.account);
     }
 }
