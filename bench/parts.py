@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +65,18 @@ def no_gpu(bench: Bench) -> None:
             bench.record(side, {"no_gpu": (time.perf_counter() - started) * 1e6})
 
 
+@contextmanager
+def every_core_busy() -> Iterator[None]:
+    spin = ["sh", "-c", "while :; do :; done"]
+    spinners = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
 def copies(bench: Bench) -> None:
     with bench.start("copies", "bare", "ours") as programs:
         bench.alternate(programs, "first_upload", rounds=1)
@@ -71,6 +85,11 @@ def copies(bench: Bench) -> None:
         bench.alternate(programs, "upload_rows upload_four_threads download_untouched", rounds=3)
         bench.alternate(programs, "pinned_upload pinned_download", rounds=3)
         bench.alternate(programs, "upload_4kib download_4kib upload_1mib download_1mib", rounds=9)
+        with every_core_busy():
+            for program in programs * 3:
+                for workload in ("upload_1gib", "upload_16mib"):
+                    took = program.run(workload)[workload]
+                    bench.record(program.side, {f"{workload}_busy": took})
 
 
 def cores(bench: Bench) -> None:

@@ -95,6 +95,8 @@ SECTIONS = {
         *(Row(f"{way} 1 GiB on {cores} cores", f"{way}_1gib", target,
               f"ours@{cores}", f"bare@{cores}")
           for cores, target in ((2, within(5)), (4, None)) for way in ("upload", "download")),
+        Row("upload 1 GiB while every core is busy", "upload_1gib_busy"),
+        Row("upload 16 MiB while every core is busy", "upload_16mib_busy"),
         Row("CPU time to upload 1 GiB", "upload_1gib_cpu", unit="cpu"),
         Row("CPU time to download 1 GiB", "download_1gib_cpu", unit="cpu"),
     ],

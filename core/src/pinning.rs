@@ -18,8 +18,8 @@ use crate::units::{Address, Bytes};
 /// The alignment of every mapping.
 pub const HUGE_PAGE: Bytes = Bytes::mib(2);
 
-/// What a thread fills at a time: a few milliseconds of work, against 50 µs to start the thread.
-const SHARE: Bytes = Bytes::mib(8);
+/// What a thread fills at a time: a millisecond of work, against 50 µs to start the thread.
+const SHARE: Bytes = Bytes::mib(4);
 
 /// Zeroing is bound by memory bandwidth beyond this.
 const MOST_THREADS: usize = 12;

@@ -18,11 +18,13 @@ struct Posting {
 
 struct Crew {
     workers: usize,
+    /// The most helpers that any job has asked for.
+    wanted: usize,
     /// Oldest first.
     postings: Vec<Posting>,
 }
 
-static CREW: Mutex<Crew> = Mutex::new(Crew { workers: 0, postings: Vec::new() });
+static CREW: Mutex<Crew> = Mutex::new(Crew { workers: 0, wanted: 0, postings: Vec::new() });
 static POSTED: Condvar = Condvar::new();
 
 fn crew() -> MutexGuard<'static, Crew> {
@@ -42,15 +44,26 @@ impl Drop for Posted<'_> {
 pub fn post(job: &Arc<Job>, helpers: usize, cores: CoreSet) -> Posted<'_> {
     let mut crew = crew();
     crew.postings.push(Posting { job: job.clone(), vacancies: helpers, cores });
-    while crew.workers < helpers && thread::spawn("vramkeeper-copy", work).is_ok() {
-        crew.workers += 1;
-    }
-    drop(crew);
+    crew.wanted = crew.wanted.max(helpers);
+    hire(crew);
     POSTED.notify_one();
     Posted(job)
 }
 
+/// Starts up to two missing workers, each of which does the same.
+fn hire(mut locked: MutexGuard<'_, Crew>) {
+    let hired = (locked.wanted - locked.workers).min(2);
+    locked.workers += hired;
+    drop(locked);
+    for _ in 0..hired {
+        if thread::spawn("vramkeeper-copy", work).is_err() {
+            crew().workers -= 1;
+        }
+    }
+}
+
 fn work() {
+    hire(crew());
     let mut confined_to = None;
     loop {
         let (job, cores) = next_job();
