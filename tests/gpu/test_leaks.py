@@ -87,7 +87,7 @@ def test_a_clean_script_passes(launcher: Launcher, script: str) -> None:
 
 
 def test_what_static_destructors_free_is_no_leak(launcher: Launcher, compiler: Compiler) -> None:
-    assert not check(launcher, [compiler.build(GPU_PROGRAMS / "runtime_globals.cu")], 0)
+    assert not check(launcher, [compiler.build(GPU_PROGRAMS / "static_owner.cu")], 0)
 
 
 def test_thrust_leaks_show_at_their_lines_and_cublas_is_a_cache(
