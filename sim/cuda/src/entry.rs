@@ -4,7 +4,8 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::error::{Error, NOT_INITIALIZED, Outcome};
+use crate::error::{Error, NOT_INITIALIZED, NOT_PERMITTED, Outcome, require};
+use crate::work::stream::IS_WORKER;
 use crate::{driver, rules};
 
 pub struct Entry {
@@ -34,6 +35,8 @@ impl Entry {
         PER_THREAD.set(per_thread);
         // The child of a fork may have inherited a held lock, so it gets no further.
         let admitted = if driver::forked() { Err(NOT_INITIALIZED) } else { rules::admit(self) };
+        // `cuda.h` forbids calls from host functions and callbacks.
+        let admitted = admitted.and(require(!IS_WORKER.get(), NOT_PERMITTED));
         admitted.and_then(|()| body()).map_or_else(|Error(code)| code, |()| 0)
     }
 }

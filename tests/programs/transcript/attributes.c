@@ -136,7 +136,9 @@ void attributes(void) {
     all_at_once((uintptr_t)pageable);
     about("null");
     describe((struct block){0}, 0);
-    for (enum kind kind = DEVICE; kind <= PINNED; kind += PINNED) {
+    static const enum kind kinds[] = {DEVICE, PINNED, ORDERED, VIRTUAL};
+    for (size_t k = 0; k < COUNT(kinds); k++) {
+        enum kind kind = kinds[k];
         struct block block = take(kind, SMALL);
         about("%s, all attributes in one call", kind_name(kind));
         all_at_once(block.start);

@@ -4,6 +4,8 @@
 
 static CUcontext context;
 static CUstream stream, idle;
+static CUmemoryPool pool;
+static CUevent event;
 static struct block device, pinned, ordered;
 static CUmemGenericAllocationHandle handle;
 static CUdeviceptr taken;
@@ -54,10 +56,35 @@ static CUresult register_and_unregister(void) {
     return result ? result : cuMemHostUnregister(pageable);
 }
 
-static CUresult trim(void) {
-    CUmemoryPool pool;
-    MUST(cuDeviceGetDefaultMemPool(&pool, 0));
-    return cuMemPoolTrimTo(pool, 0);
+static CUresult trim(void) { return cuMemPoolTrimTo(pool, 0); }
+static CUresult find_pool(void) { return cuDeviceGetMemPool(&pool, 0); }
+static CUresult trim_graphs(void) { return cuDeviceGraphMemTrim(0); }
+static CUresult get_limit(void) { return cuCtxGetLimit(&(size_t){0}, CU_LIMIT_STACK_SIZE); }
+static CUresult query_event(void) { return cuEventQuery(event); }
+static CUresult await_event(void) { return cuEventSynchronize(event); }
+
+static CUresult get_pool_attribute(void) {
+    return cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &(cuuint64_t){0});
+}
+
+static CUresult set_pool_attribute(void) {
+    return cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH, &(cuuint64_t){0});
+}
+
+static CUresult get_graph_attribute(void) {
+    return cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &(cuuint64_t){0});
+}
+
+static CUresult create_and_destroy_array(void) {
+    CUarray array;
+    CUresult result = cuArrayCreate(&array, &(CUDA_ARRAY_DESCRIPTOR){64, 64, CU_AD_FORMAT_FLOAT, 1});
+    return result ? result : cuArrayDestroy(array);
+}
+
+static CUresult load_and_unload_module(void) {
+    CUmodule module;
+    CUresult result = cuModuleLoadData(&module, ".version 7.0\n.target sm_75\n.address_size 64\n");
+    return result ? result : cuModuleUnload(module);
 }
 
 static CUresult relax_then(CUresult (*call)(void)) {
@@ -81,6 +108,9 @@ static const struct {
     ROW(allocate_and_free_async), ROW(pair_on_other_stream), ROW(free_on_other_stream),
     ROW(relaxed_allocate), ROW(relaxed_free), ROW(query), ROW(info), ROW(share), ROW(copy),
     ROW(copy_async), ROW(create_and_release), ROW(register_and_unregister), ROW(trim),
+    ROW(find_pool), ROW(get_pool_attribute), ROW(set_pool_attribute), ROW(trim_graphs),
+    ROW(get_graph_attribute), ROW(get_limit), ROW(query_event), ROW(await_event),
+    ROW(create_and_destroy_array), ROW(load_and_unload_module),
     ROW(await_other_stream), ROW(query_other_stream),
     ROW(synchronise_stream), ROW(cuCtxSynchronize), ROW(map_and_unmap),
 };
@@ -129,6 +159,9 @@ void capture(void) {
     context = start();
     MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     MUST(cuStreamCreate(&idle, CU_STREAM_NON_BLOCKING));
+    MUST(cuDeviceGetDefaultMemPool(&pool, 0));
+    MUST(cuEventCreate(&event, 0));
+    MUST(cuEventRecord(event, idle));
     // With these alive, the driver need not go to the kernel for each small block.
     take(DEVICE, SMALL), take(PINNED, SMALL), take(ORDERED, SMALL);
     size = LARGE;

@@ -32,6 +32,7 @@ static void life(CUmemoryPool pool, CUstream s) {
     FACT(p == q);
     STEP(cuMemPoolTrimTo(pool, 0));
     STEP(cuMemFreeAsync(q, s));
+    STEP(cuMemPoolTrimTo(pool, 0));
     STEP(cuCtxSynchronize());
     STEP(cuMemPoolTrimTo(pool, 0));
     STEP(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH, &zero));

@@ -104,6 +104,7 @@ entries!(
     #[since(2000)]
     fn cuModuleUnload(handle: Handle) {
         let mut driver = lock()?;
+        driver.unsafe_call()?;
         let module = driver.modules.get(&handle).ok_or(INVALID_HANDLE)?;
         require(module.library.is_none(), NOT_PERMITTED).map(|()| driver.unload(handle))
     }

@@ -160,6 +160,7 @@ entries!(
     #[since(11020)]
     fn cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: In<u64>) {
         let mut driver = lock()?;
+        driver.unsafe_call()?;
         let pool = driver.pool(pool)?;
         match attribute as usize {
             policy @ 1..RELEASE_THRESHOLD => {

@@ -77,6 +77,7 @@ impl End {
             (array.descriptor.row_size(), array.descriptor.height.max(1))
         });
         valid(extent.depth == 1 || self.y.saturating_add(extent.height) <= height)?;
+        valid(extent.height == 1 || self.x.saturating_add(extent.width) <= row)?;
         let strides = Strides { row, slice: row.saturating_mul(height) };
         let skipped =
             self.z.saturating_mul(strides.slice).saturating_add(self.y.saturating_mul(row));

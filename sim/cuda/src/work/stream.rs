@@ -1,5 +1,6 @@
 //! Streams. Each step waits for the steps before it, on its stream's thread or on its caller's.
 
+use std::cell::Cell;
 use std::sync::MutexGuard;
 use std::sync::mpsc::{Sender, channel};
 use std::{mem, ptr, thread};
@@ -17,6 +18,8 @@ use crate::memory::block::Block;
 pub const NON_BLOCKING: u32 = 1;
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
+
+thread_local!(pub static IS_WORKER: Cell<bool> = const { Cell::new(false) });
 
 pub struct Stream {
     pub context: Handle,
@@ -55,7 +58,10 @@ impl Stream {
 /// The thread blocks every signal, so that the program's handlers never run on it.
 fn spawn_worker() -> Outcome<Sender<Step>> {
     let (sender, steps) = channel::<Step>();
-    let run = move || steps.into_iter().for_each(|step| _ = step.run());
+    let run = move || {
+        IS_WORKER.set(true);
+        steps.into_iter().for_each(|step| _ = step.run());
+    };
     // SAFETY: zeros make a valid signal set, and the calls get valid pointers.
     let spawned = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
