@@ -36,6 +36,11 @@ impl Hasher for Scatter {
     }
 
     #[inline]
+    fn write_u32(&mut self, number: u32) {
+        self.write_u64(number.into());
+    }
+
+    #[inline]
     fn write_u64(&mut self, number: u64) {
         self.0 = scatter(self.0 ^ number);
     }

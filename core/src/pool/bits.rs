@@ -29,6 +29,13 @@ impl Bits {
         }
     }
 
+    #[inline]
+    pub fn contains(&self, number: u16) -> bool {
+        self.words
+            .get(usize::from(number / 64))
+            .is_some_and(|word| (word >> (number % 64)) & 1 == 1)
+    }
+
     /// The smallest member that is at least `number`.
     #[inline]
     pub fn at_least(&self, number: u16) -> Option<u16> {

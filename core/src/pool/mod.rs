@@ -12,6 +12,7 @@ mod growth;
 mod handles;
 mod ledger;
 mod place;
+mod roster;
 mod segment;
 mod shelf;
 mod slabs;

@@ -32,20 +32,20 @@ impl<B: Backend> Place<B> {
         })
     }
 
-    fn key_of_start(&self, shelf: &mut dyn Shelf) -> Option<u32> {
-        self.locate(shelf).filter(|&(_, start)| start == self.address).map(|(key, _)| key)
-    }
-
     #[inline]
     pub fn block(&self) -> Option<Block> {
         self.visit(|shelf, key, start| Some(shelf.tenure(key).block(start)))
     }
 
-    /// Whether a live block starts here.
+    /// Whether a block that is live or leased starts here. A free asks this before it waits.
     #[inline]
     pub fn is_start(&self) -> bool {
         let mut desk = self.pool.desk(self.shelf);
-        desk.has(self.address) || self.key_of_start(desk.shelf()).is_some()
+        desk.has(self.address)
+            || desk
+                .shelf()
+                .find(self.segment, self.address)
+                .is_some_and(|(_, start)| start == self.address)
     }
 
     /// Rewrites the marks of the live block here.
@@ -70,7 +70,8 @@ impl<B: Backend> Place<B> {
             return true;
         }
         let shelf = desk.shelf();
-        self.key_of_start(shelf).map(|key| pool.free(shelf, key, start)).is_some()
+        let block = self.locate(shelf).filter(|&(_, found)| found == start);
+        block.map(|(key, _)| pool.free(shelf, key, start)).is_some()
     }
 
     /// Keeps the live block here from reuse, even once it is freed, until the lease is dropped.

@@ -7,6 +7,7 @@ use super::PAGE;
 use super::arena::Arena;
 use super::bits::Bits;
 use super::block::{Request, Tenure};
+use super::roster::Roster;
 use super::segment::{Segment, Teardown};
 use super::shelf::{Shelf, Taken, Tick};
 use crate::table::Table;
@@ -23,136 +24,118 @@ pub(super) fn is_small(request: Request) -> bool {
     request.size.max(request.alignment).0 <= PAGE.0 / 2
 }
 
-/// A stretch of one slab: a block, or the gap between blocks.
-#[derive(Debug)]
-struct Run {
-    slab: u32,
-    offset: u16,
-    length: u16,
-    /// The runs beside it in the slab.
-    below: u32,
-    above: u32,
-    /// For a gap, its neighbours among the gaps of the same length.
-    previous: u32,
-    next: u32,
-    tenure: Option<Tenure>,
+/// A slab's number, then an offset in it.
+type Position = u32;
+
+#[inline]
+fn position(slab: u32, offset: u16) -> Position {
+    slab * u32::from(GRAINS) + u32::from(offset)
 }
 
+#[inline]
+fn slab_and_offset(position: Position) -> (u32, u16) {
+    (position / u32::from(GRAINS), (position % u32::from(GRAINS)) as u16)
+}
+
+/// The room between two blocks, with its neighbours among the gaps of the same length.
+#[derive(Clone, Copy, Debug)]
+struct Gap {
+    length: u16,
+    previous: Position,
+    next: Position,
+}
+
+/// What lies beside a block is read from the two sets, so that among a million blocks a free touches
+/// the memory of just one.
 #[derive(Debug)]
 struct Slab {
     segment: Segment,
-    starts: Bits,
-    blocks: Table<u16, u32>,
+    block_starts: Bits,
+    gap_starts: Bits,
+    blocks: Roster,
     emptied: Tick,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Slabs {
     slabs: Arena<Slab>,
-    runs: Arena<Run>,
+    gaps: Table<Position, Gap>,
     /// The first gap of each length less one. Empty until the first slab comes.
-    gaps: Vec<u32>,
+    firsts: Vec<Position>,
     lengths: Bits,
 }
 
 impl Slabs {
     /// Adds an empty slab, which counts as idle.
     pub fn add(&mut self, segment: Segment, now: Tick) -> u32 {
-        self.gaps.resize(GRAINS.into(), NONE);
+        self.firsts.resize(GRAINS.into(), NONE);
+        let (block_starts, gap_starts, blocks) = Default::default();
         let slab =
-            Slab { segment, starts: Bits::default(), blocks: Table::default(), emptied: now };
-        let slab = self.slabs.insert(slab);
-        let run = self.insert_run(slab, 0, GRAINS, NONE, NONE);
-        self.list(run);
+            self.slabs.insert(Slab { segment, block_starts, gap_starts, blocks, emptied: now });
+        self.open_gap(position(slab, 0), GRAINS);
         slab
     }
 
     #[inline]
     pub fn take(&mut self, request: Request) -> Option<Taken> {
-        let length = request.size.0.div_ceil(GRAIN) as u16;
-        let alignment = request.alignment.0.div_ceil(GRAIN) as u16;
-        let found = self.lengths.at_least(length + alignment - 2)?;
-        let mut key = self.gaps[usize::from(found)];
-        self.unlist(key);
-        let padding = self.runs[key].offset.wrapping_neg() & (alignment - 1);
-        if padding > 0 {
-            let aligned = self.split(key, padding);
-            self.list(key);
-            key = aligned;
-        }
-        if self.runs[key].length > length {
-            let rest = self.split(key, length);
-            self.list(rest);
-        }
-        let run = &mut self.runs[key];
-        run.tenure = Some(Tenure::new(request));
-        let slab = &mut self.slabs[run.slab];
-        slab.starts.insert(run.offset);
-        slab.blocks.insert(run.offset, key);
-        let woken = if found + 1 == GRAINS { PAGE } else { Bytes::ZERO };
-        Some(Taken { key, start: slab.address(run.offset), woken })
+        let (length, alignment) = (grains(request.size), grains(request.alignment));
+        let gap = self.firsts[usize::from(self.lengths.at_least(length + alignment - 2)?)];
+        let room = self.close_gap(gap);
+        let padding = (gap as u16).wrapping_neg() & (alignment - 1);
+        let key = gap + u32::from(padding);
+        self.open_gap(gap, padding);
+        self.open_gap(key + u32::from(length), room - padding - length);
+
+        let (slab, offset) = slab_and_offset(key);
+        let slab = &mut self.slabs[slab];
+        slab.block_starts.insert(offset);
+        slab.blocks.insert(offset, Tenure::new(request));
+        let woken = if room == GRAINS { PAGE } else { Bytes::ZERO };
+        Some(Taken { key, start: slab.address(offset), woken })
     }
 
     #[inline]
-    fn insert_run(&mut self, slab: u32, offset: u16, length: u16, below: u32, above: u32) -> u32 {
-        let (previous, next) = (NONE, NONE);
-        self.runs.insert(Run { slab, offset, length, below, above, previous, next, tenure: None })
-    }
-
-    /// Cuts a run after `length`, and gives the upper part.
-    #[inline]
-    fn split(&mut self, key: u32, length: u16) -> u32 {
-        let Run { slab, offset, length: whole, above, .. } = self.runs[key];
-        let upper = self.insert_run(slab, offset + length, whole - length, key, above);
-        let run = &mut self.runs[key];
-        (run.length, run.above) = (length, upper);
-        if above != NONE {
-            self.runs[above].below = upper;
-        }
-        upper
-    }
-
-    #[inline]
-    fn absorb_above(&mut self, key: u32) {
-        let upper = self.runs.remove(self.runs[key].above);
-        let run = &mut self.runs[key];
-        (run.length, run.above) = (run.length + upper.length, upper.above);
-        if upper.above != NONE {
-            self.runs[upper.above].below = key;
-        }
-    }
-
-    #[inline]
-    fn is_gap(&self, key: u32) -> bool {
-        self.runs.get(key).is_some_and(|run| run.tenure.is_none())
-    }
-
-    #[inline]
-    fn list(&mut self, key: u32) {
-        let run = &mut self.runs[key];
-        let next = std::mem::replace(&mut self.gaps[usize::from(run.length - 1)], key);
-        (run.previous, run.next) = (NONE, next);
-        self.lengths.insert(run.length - 1);
+    fn open_gap(&mut self, at: Position, length: u16) {
+        let Some(class) = length.checked_sub(1) else { return };
+        let next = std::mem::replace(&mut self.firsts[usize::from(class)], at);
+        self.gaps.insert(at, Gap { length, previous: NONE, next });
+        self.lengths.insert(class);
         if next != NONE {
-            self.runs[next].previous = key;
+            self.gap(next).previous = at;
         }
+        let (slab, offset) = slab_and_offset(at);
+        self.slabs[slab].gap_starts.insert(offset);
     }
 
+    /// Gives the gap's length.
     #[inline]
-    fn unlist(&mut self, key: u32) {
-        let Run { length, previous, next, .. } = self.runs[key];
+    fn close_gap(&mut self, at: Position) -> u16 {
+        let Gap { length, previous, next } = self.gaps.remove(&at).expect("a gap starts here");
         if next != NONE {
-            self.runs[next].previous = previous;
+            self.gap(next).previous = previous;
         }
         if previous != NONE {
-            self.runs[previous].next = next;
-            return;
+            self.gap(previous).next = next;
+        } else {
+            self.firsts[usize::from(length - 1)] = next;
+            if next == NONE {
+                self.lengths.remove(length - 1);
+            }
         }
-        self.gaps[usize::from(length - 1)] = next;
-        if next == NONE {
-            self.lengths.remove(length - 1);
-        }
+        let (slab, offset) = slab_and_offset(at);
+        self.slabs[slab].gap_starts.remove(offset);
+        length
     }
+
+    #[inline]
+    fn gap(&mut self, at: Position) -> &mut Gap {
+        self.gaps.get_mut(&at).expect("a gap starts here")
+    }
+}
+
+#[inline]
+fn grains(size: Bytes) -> u16 {
+    size.0.div_ceil(GRAIN) as u16
 }
 
 impl Slab {
@@ -167,49 +150,48 @@ impl Shelf for Slabs {
     fn find(&self, segment: u32, address: Address) -> Option<(u32, Address)> {
         let slab = self.slabs.get(segment)?;
         let distance = address.0.checked_sub(slab.segment.start.0).filter(|&d| d < PAGE.0)?;
-        let offset = slab.starts.at_most((distance / GRAIN) as u16)?;
-        Some((*slab.blocks.get(&offset)?, slab.address(offset)))
+        let offset = slab.block_starts.at_most((distance / GRAIN) as u16)?;
+        slab.blocks.prefetch(offset);
+        Some((position(segment, offset), slab.address(offset)))
     }
 
     #[inline]
     fn tenure(&mut self, key: u32) -> &mut Tenure {
-        self.runs[key].tenure.as_mut().expect("the key is a block's")
+        let (slab, offset) = slab_and_offset(key);
+        self.slabs[slab].blocks.get_mut(offset).expect("the key is a block's")
     }
 
     #[inline]
-    fn vacate(&mut self, mut key: u32, now: Tick) -> Bytes {
-        let run = &mut self.runs[key];
-        run.tenure = None;
-        let Run { below, above, .. } = *run;
-        let slab = &mut self.slabs[run.slab];
-        slab.starts.remove(run.offset);
-        slab.blocks.remove(&run.offset);
+    fn vacate(&mut self, key: u32, now: Tick) -> Bytes {
+        let (number, offset) = slab_and_offset(key);
+        let slab = &mut self.slabs[number];
+        let mut length = grains(slab.blocks.remove(offset).expect("the key is a block's").size);
+        slab.block_starts.remove(offset);
         slab.emptied = now;
-        if self.is_gap(above) {
-            self.unlist(above);
-            self.absorb_above(key);
+        let block_below = slab.block_starts.at_most(offset);
+        let gap_below = slab.gap_starts.at_most(offset).filter(|&gap| Some(gap) > block_below);
+        if slab.gap_starts.contains(offset + length) {
+            length += self.close_gap(key + u32::from(length));
         }
-        if self.is_gap(below) {
-            self.unlist(below);
-            self.absorb_above(below);
-            key = below;
+        let start = gap_below.map_or(key, |gap| position(number, gap));
+        if gap_below.is_some() {
+            length += self.close_gap(start);
         }
-        self.list(key);
-        if self.runs[key].length == GRAINS { PAGE } else { Bytes::ZERO }
+        self.open_gap(start, length);
+        if length == GRAINS { PAGE } else { Bytes::ZERO }
     }
 
     fn shed(&mut self, cutoff: Tick, mut wanted: Bytes) -> Vec<Teardown> {
         let mut shed = Vec::new();
-        let mut key = self.gaps.last().copied().unwrap_or(NONE);
-        while key != NONE && wanted > Bytes::ZERO {
-            let Run { slab, next, .. } = self.runs[key];
+        let mut empty = self.firsts.last().copied().unwrap_or(NONE);
+        while empty != NONE && wanted > Bytes::ZERO {
+            let (next, (slab, _)) = (self.gap(empty).next, slab_and_offset(empty));
             if self.slabs[slab].emptied <= cutoff {
-                self.unlist(key);
-                self.runs.remove(key);
+                self.close_gap(empty);
                 shed.push(self.slabs.remove(slab).segment.dismantle());
                 wanted -= PAGE;
             }
-            key = next;
+            empty = next;
         }
         shed
     }
@@ -223,7 +205,10 @@ impl Shelf for Slabs {
     }
 
     fn blocks(&self) -> Vec<(u32, Address)> {
-        let blocks = self.runs.iter().filter(|(_, run)| run.tenure.is_some());
-        blocks.map(|(key, run)| (key, self.slabs[run.slab].address(run.offset))).collect()
+        let mut blocks = Vec::new();
+        for (number, slab) in self.slabs.iter() {
+            blocks.extend(slab.blocks.offsets().map(|at| (position(number, at), slab.address(at))));
+        }
+        blocks
     }
 }
