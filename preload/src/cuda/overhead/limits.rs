@@ -64,6 +64,14 @@ pub fn stack_growth(device: &Device, size: Bytes) -> Bytes {
     Bytes(more.0.saturating_mul(device.threads()))
 }
 
+/// Has the driver make the stacks anew at `size`, without what code since unloaded had added.
+pub(super) fn refit_stacks(size: Bytes) -> Status {
+    capture::relaxed(|| {
+        cuCtxSetLimit(limit::STACK, Bytes::ZERO);
+        cuCtxSetLimit(limit::STACK, size)
+    })
+}
+
 fn promise(context: &'static Context, index: usize, size: Bytes, call: impl Call) -> Status {
     let account = context.device.account();
     let more = size - context.watch.promises.lock().0[index];

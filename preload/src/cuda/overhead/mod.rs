@@ -22,7 +22,6 @@ use vramkeeper_core::{quota, thread};
 
 pub use self::gauge::Gauge;
 use super::api::*;
-use super::capture;
 use super::context::{self, Context};
 use super::device::Device;
 use super::driver::*;
@@ -48,16 +47,19 @@ pub struct Watch {
 /// be found.
 pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Result<Bytes, Fault> {
     let Some(context) = limited() else { return with_room(call).result().map(|()| Bytes::ZERO) };
-    let stack = limits::get(limit::STACK);
+    let (stack, before) = (limits::get(limit::STACK), context.device.gauge.measured());
     let attempt = |expected| measured(context, expected, call).map(|cost| ((), cost));
-    // Code and graphs may have enlarged every thread's stack, which outlasts them.
-    let undo = || match (undo(), stack) {
-        (Status::SUCCESS, Ok(size)) if limits::get(limit::STACK) != stack => {
-            capture::relaxed(|| cuCtxSetLimit(limit::STACK, size))
+    let undo = |()| {
+        let undone = measured(context, Bytes::ZERO, &undo);
+        match stack {
+            // Code and graphs may have enlarged every thread's stack, which outlasts them.
+            Ok(size) if context.device.gauge.measured() > before + PAGE => {
+                measured(context, Bytes::ZERO, || limits::refit_stacks(size)).into()
+            }
+            _ => undone.into(),
         }
-        (status, _) => status,
     };
-    insist(context.device, expected, attempt, |()| measured(context, Bytes::ZERO, undo).into())
+    insist(context.device, expected, attempt, undo)
 }
 
 /// As [`admit`], for a call that cannot be undone or that gives memory back.

@@ -10,9 +10,8 @@ use vramkeeper_core::{log, state};
 
 use crate::cuda::api::ask;
 use crate::cuda::driver::{cuMemAlloc_v2, cuMemFree_v2};
-use crate::lookup::{Library, imports};
-
-static NVML: Library = Library::new(c"libnvidia-ml.so.1", c"nvml", &[]);
+use crate::lookup::imports;
+use crate::nvml::LIBRARY as NVML;
 
 const SUCCESS: u32 = 0;
 const UNINITIALIZED: u32 = 1;
