@@ -92,6 +92,20 @@ fn the_handle_of_a_freed_block_does_not_open_its_successor() {
 }
 
 #[test]
+fn a_handle_with_any_digit_of_its_secret_changed_does_not_open() {
+    let machine = Machine::new();
+    let [mut exporter, mut importer] = [(); 2].map(|()| preloaded(&machine).start());
+    let handle = exporter.ask("export 1000 7");
+    // The secret is the handle's third and fourth words.
+    for digit in 32..64 {
+        let mut changed = handle.clone();
+        changed.replace_range(digit..=digit, if &handle[digit..=digit] == "0" { "1" } else { "0" });
+        assert_ne!(importer.ask(&format!("open {changed}")), "0");
+    }
+    assert_eq!(importer.ask(&format!("open {handle}")), "0");
+}
+
+#[test]
 fn handles_from_a_process_without_the_preload_open() {
     let machine = Machine::new();
     share_both_ways(
