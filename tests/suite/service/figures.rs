@@ -94,3 +94,10 @@ fn a_pid_label_is_opt_in_and_jobs_past_the_cap_are_summed() {
     assert_eq!(capped.sum("processes", "overflow=\"true\""), Some(1));
     assert_eq!(capped.sum("allocated_bytes", ""), Some(7 * MIB));
 }
+
+/// As it is on a node that has the library in `/etc/ld.so.preload`.
+#[test]
+fn ps_shows_the_whole_card_even_when_it_is_itself_under_a_quota() {
+    let table = Machine::new().preloaded(&["--quota", "1GiB"], binary()).arg("ps").succeeds();
+    assert!(table.stdout.contains(" of 16 GiB used"), "{table:?}");
+}
