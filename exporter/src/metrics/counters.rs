@@ -4,6 +4,7 @@ use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::record::{Counters, KindCounters, SIZE_BOUNDS, Staged};
 
 use super::writer::{Distribution, Series, Writer};
+use crate::labels::Labels;
 use crate::ledger::Jobs;
 
 /// The kinds that a pool or a cache of ours serves.
@@ -11,17 +12,26 @@ const POOLED: [Kind; 3] = [Kind::Device, Kind::Pinned, Kind::Vmm];
 
 struct Job {
     series: Series,
+    /// The kinds that it has used, and always `Kind::Device`.
+    kinds: Vec<(Kind, Series)>,
+    directions: [(Staged, Series); 2],
     counters: Counters,
     hits: [u64; Kind::ALL.len()],
 }
 
 impl Job {
-    fn kind(&self, kind: Kind) -> &KindCounters {
-        &self.counters.kinds[kind as usize]
+    fn new(labels: &Labels, counters: Counters, hits: [u64; Kind::ALL.len()]) -> Job {
+        let used = |&kind: &Kind| {
+            kind == Kind::Device || counters.kinds[kind as usize] != KindCounters::default()
+        };
+        let kinds = Series::by_kind(labels, Kind::ALL.into_iter().filter(used));
+        let directions = [(counters.to_device, "to_device"), (counters.to_host, "to_host")]
+            .map(|(staged, name)| (staged, Series::of(labels).with("direction", name)));
+        Job { series: Series::of(labels), kinds, directions, counters, hits }
     }
 
-    fn has_used(&self, kind: Kind) -> bool {
-        kind == Kind::Device || *self.kind(kind) != KindCounters::default()
+    fn kind(&self, kind: Kind) -> &KindCounters {
+        &self.counters.kinds[kind as usize]
     }
 
     fn sizes(&self) -> Distribution {
@@ -42,18 +52,13 @@ fn seconds(nanos: u64) -> f64 {
 }
 
 pub fn write(out: &mut Writer, jobs: &Jobs) {
-    let jobs: Vec<_> = (jobs.iter())
-        .map(|(labels, job)| Job {
-            series: Series::of(labels),
-            counters: job.counters(),
-            hits: job.hits,
-        })
-        .collect();
+    let jobs: Vec<_> =
+        jobs.iter().map(|(labels, job)| Job::new(labels, job.counters(), job.hits)).collect();
     write_by_kind(out, &jobs);
     out.histogram(
         "vramkeeper_allocation_size_bytes",
         "The sizes that the programs asked for, of all kinds.",
-        jobs.iter().map(|job| (job.series.clone(), job.sizes())),
+        jobs.iter().map(|job| (&job.series, job.sizes())),
     );
     write_by_job(out, &jobs);
     write_by_direction(out, &jobs);
@@ -61,9 +66,9 @@ pub fn write(out: &mut Writer, jobs: &Jobs) {
 
 fn write_by_kind(out: &mut Writer, jobs: &[Job]) {
     let mut counter = |name, help, kinds: &[Kind], value: fn(&Job, Kind) -> u64| {
-        let each = jobs.iter().flat_map(|job| kinds.iter().map(move |&kind| (job, kind)));
-        let samples = each.filter(|(job, kind)| job.has_used(*kind)).map(|(job, kind)| {
-            (job.series.clone().with("kind", kind.name()), value(job, kind) as f64)
+        let samples = jobs.iter().flat_map(|job| {
+            let listed = job.kinds.iter().filter(|(kind, _)| kinds.contains(kind));
+            listed.map(move |(kind, series)| (series, value(job, *kind) as f64))
         });
         out.counter(name, help, samples);
     };
@@ -101,7 +106,7 @@ fn write_by_kind(out: &mut Writer, jobs: &[Job]) {
 
 fn write_by_job(out: &mut Writer, jobs: &[Job]) {
     let mut counter = |name, help, value: fn(&Counters) -> f64| {
-        out.counter(name, help, jobs.iter().map(|job| (job.series.clone(), value(&job.counters))));
+        out.counter(name, help, jobs.iter().map(|job| (&job.series, value(&job.counters))));
     };
     counter("vramkeeper_quota_waits_total", "Allocations that waited for a neighbour.", |all| {
         all.waits as f64
@@ -118,11 +123,8 @@ fn write_by_job(out: &mut Writer, jobs: &[Job]) {
 
 fn write_by_direction(out: &mut Writer, jobs: &[Job]) {
     let mut counter = |name, help, value: fn(Staged) -> f64| {
-        let samples = jobs.iter().flat_map(|Job { series, counters, .. }| {
-            [("to_device", counters.to_device), ("to_host", counters.to_host)].map(
-                |(direction, staged)| (series.clone().with("direction", direction), value(staged)),
-            )
-        });
+        let directions = jobs.iter().flat_map(|job| &job.directions);
+        let samples = directions.map(|(staged, series)| (series, value(*staged)));
         out.counter(name, help, samples);
     };
     counter("vramkeeper_staged_bytes_total", "Bytes copied through pinned buffers.", |staged| {

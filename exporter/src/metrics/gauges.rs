@@ -16,7 +16,7 @@ struct Job<'a> {
     series: Series,
     processes: Vec<&'a Process>,
     /// The kinds that they have used, and always `Kind::Device`.
-    kinds: Vec<Kind>,
+    kinds: Vec<(Kind, Series)>,
 }
 
 impl<'a> Job<'a> {
@@ -30,7 +30,7 @@ impl<'a> Job<'a> {
         let listed = |&kind: &Kind| kind == Kind::Device || (kind != Kind::Overhead && used(kind));
         Job {
             series: Series::of(labels),
-            kinds: Kind::ALL.into_iter().filter(listed).collect(),
+            kinds: Series::by_kind(labels, Kind::ALL.into_iter().filter(listed)),
             processes,
         }
     }
@@ -90,11 +90,10 @@ pub fn write(out: &mut Writer, observation: &Observation, ledger: &Ledger) {
 
 fn write_by_kind(out: &mut Writer, jobs: &[Job]) {
     let mut gauge = |name, help, value: fn(&Job, Kind) -> Option<f64>| {
-        let each = jobs.iter().flat_map(|job| job.kinds.iter().map(move |&kind| (job, kind)));
-        let sample = |(job, kind): (&Job, Kind)| {
-            value(job, kind).map(|value| (job.series.clone().with("kind", kind.name()), value))
-        };
-        out.gauge(name, help, each.filter_map(sample));
+        let samples = jobs.iter().flat_map(|job| {
+            job.kinds.iter().filter_map(move |(kind, series)| Some((series, value(job, *kind)?)))
+        });
+        out.gauge(name, help, samples);
     };
     gauge(
         "vramkeeper_allocated_bytes",
@@ -120,8 +119,7 @@ fn write_by_kind(out: &mut Writer, jobs: &[Job]) {
 
 fn write_by_job(out: &mut Writer, jobs: &[Job]) {
     let mut gauge = |name, help, value: fn(&Job) -> Option<f64>| {
-        let sample = |job: &Job| value(job).map(|value| (job.series.clone(), value));
-        out.gauge(name, help, jobs.iter().filter_map(sample));
+        out.gauge(name, help, jobs.iter().filter_map(|job| Some((&job.series, value(job)?))));
     };
     gauge("vramkeeper_processes", "Preloaded processes that use the card.", |job| {
         Some(job.processes.len() as f64)
@@ -163,7 +161,10 @@ fn write_by_job(out: &mut Writer, jobs: &[Job]) {
         "vramkeeper_pinned_charged_bytes",
         "Page-locked host memory that counts against the pinned quota.",
         |job| {
-            job.kinds.contains(&Kind::Pinned).then(|| job.held(Kind::Pinned, |held| held.charged))
+            job.kinds
+                .iter()
+                .any(|(kind, _)| *kind == Kind::Pinned)
+                .then(|| job.held(Kind::Pinned, |held| held.charged))
         },
     );
     gauge(

@@ -1,15 +1,20 @@
 //! Hands families to the `prometheus` crate's encoder one at a time, so memory holds only one.
 
+use std::borrow::Borrow;
+use std::cell::Cell;
+
 use prometheus::TextEncoder;
 use prometheus::proto::{
     Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
 };
+use vramkeeper_core::gpu::Kind;
 
 use crate::labels::Labels;
 
-/// The labels of one series.
-#[derive(Clone, Default)]
-pub struct Series(Vec<LabelPair>);
+/// The labels of one series. The encoder wants to own them, and copying them for each family would
+/// be most of the cost of a scrape, so they are lent to it and taken back.
+#[derive(Default)]
+pub struct Series(Cell<Vec<LabelPair>>);
 
 impl Series {
     pub fn of(labels: &Labels) -> Series {
@@ -20,8 +25,13 @@ impl Series {
         let mut pair = LabelPair::default();
         pair.set_name(name.into());
         pair.set_value(value.into());
-        self.0.push(pair);
+        self.0.get_mut().push(pair);
         self
+    }
+
+    /// A job's series for each of `kinds`.
+    pub fn by_kind(labels: &Labels, kinds: impl Iterator<Item = Kind>) -> Vec<(Kind, Series)> {
+        kinds.map(|kind| (kind, Series::of(labels).with("kind", kind.name()))).collect()
     }
 }
 
@@ -40,7 +50,7 @@ impl Writer {
         &mut self,
         name: &str,
         help: &str,
-        samples: impl IntoIterator<Item = (Series, f64)>,
+        samples: impl IntoIterator<Item = (impl Borrow<Series>, f64)>,
     ) {
         self.family(name, help, MetricType::GAUGE, samples, |metric, value| {
             let mut gauge = Gauge::default();
@@ -53,7 +63,7 @@ impl Writer {
         &mut self,
         name: &str,
         help: &str,
-        samples: impl IntoIterator<Item = (Series, f64)>,
+        samples: impl IntoIterator<Item = (impl Borrow<Series>, f64)>,
     ) {
         self.family(name, help, MetricType::COUNTER, samples, |metric, value| {
             let mut counter = Counter::default();
@@ -66,7 +76,7 @@ impl Writer {
         &mut self,
         name: &str,
         help: &str,
-        samples: impl IntoIterator<Item = (Series, Distribution)>,
+        samples: impl IntoIterator<Item = (impl Borrow<Series>, Distribution)>,
     ) {
         self.family(name, help, MetricType::HISTOGRAM, samples, |metric, distribution| {
             let mut so_far = 0.0;
@@ -95,11 +105,13 @@ impl Writer {
         name: &str,
         help: &str,
         sort: MetricType,
-        samples: impl IntoIterator<Item = (Series, T)>,
+        samples: impl IntoIterator<Item = (impl Borrow<Series>, T)>,
         fill: impl Fn(&mut Metric, T),
     ) {
+        let mut lenders = Vec::new();
         let metrics = samples.into_iter().map(|(series, value)| {
-            let mut metric = Metric::from_label(series.0);
+            let mut metric = Metric::from_label(series.borrow().0.take());
+            lenders.push(series);
             fill(&mut metric, value);
             metric
         });
@@ -109,6 +121,9 @@ impl Writer {
         family.set_field_type(sort);
         family.set_metric(metrics.collect());
         // The encoder refuses only a family with no series, which has no place in the output.
-        let _ = TextEncoder.encode_utf8(&[family], &mut self.0);
+        let _ = TextEncoder.encode_utf8(std::slice::from_ref(&family), &mut self.0);
+        for (series, metric) in lenders.iter().zip(family.mut_metric()) {
+            series.borrow().0.set(metric.take_label());
+        }
     }
 }
