@@ -9,22 +9,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sides import Bench, Failed
+from sides import Bench, Failed, on_one_core
 
 
 def allocation(bench: Bench) -> None:
     with bench.start("allocation", "bare", "ours", "quota", "group", "rmm", "leaks") as programs:
         plain = [program for program in programs if program.side != "leaks"]
-        bench.alternate(programs, "warm_256b warm_32mib warm_1gib", rounds=5)
-        bench.alternate([programs[1], programs[-1]], "warm_deep", rounds=5)
-        bench.alternate(plain, "random_one_thread random_eight_threads", rounds=7, warm_up=1)
-        bench.alternate(programs[:4], "warm_pinned", rounds=3)
-        bench.alternate(programs[:2], "async_pair async_synchronised", rounds=5)
+        with on_one_core(programs):
+            bench.alternate(programs, "warm_256b warm_32mib warm_1gib", rounds=25)
+            bench.alternate([programs[1], programs[-1]], "warm_deep", rounds=15)
+            bench.alternate(plain, "random_one_thread", rounds=11, warm_up=1)
+            bench.alternate(programs[:4], "warm_pinned", rounds=5)
+            bench.alternate(programs[:2], "async_pair async_synchronised", rounds=25)
+        bench.alternate(plain, "random_eight_threads", rounds=7, warm_up=1)
 
 
 def blocks(bench: Bench) -> None:
-    with bench.start("allocation", "ours") as programs:
-        bench.alternate(programs, "million_blocks", rounds=1)
+    for _ in range(3):
+        with bench.start("allocation", "ours") as programs, on_one_core(programs):
+            bench.alternate(programs, "million_blocks", rounds=1)
 
 
 def capacity(bench: Bench) -> None:
@@ -81,10 +84,12 @@ def copies(bench: Bench) -> None:
     with bench.start("copies", "bare", "ours") as programs:
         bench.alternate(programs, "first_upload", rounds=1)
         bench.alternate(programs, "upload_1gib download_1gib", rounds=5, warm_up=1)
-        bench.alternate(programs, "upload_16mib download_16mib upload_4mib download_4mib", rounds=5)
+        bench.alternate(programs, "upload_16mib download_16mib upload_4mib download_4mib", rounds=9)
         bench.alternate(programs, "upload_rows upload_four_threads download_untouched", rounds=3)
         bench.alternate(programs, "pinned_upload pinned_download", rounds=3)
-        bench.alternate(programs, "upload_4kib download_4kib upload_1mib download_1mib", rounds=9)
+        with on_one_core(programs):
+            bench.alternate(programs, "upload_4kib download_4kib", rounds=31)
+            bench.alternate(programs, "upload_1mib download_1mib", rounds=31)
         with every_core_busy():
             for program in programs * 3:
                 for workload in ("upload_1gib", "upload_16mib"):
@@ -100,10 +105,10 @@ def cores(bench: Bench) -> None:
 
 def kernels(bench: Bench) -> None:
     with bench.start("kernels", "bare", "ours") as programs:
-        bench.alternate(programs, "thrust_sort thrust_pipeline", rounds=5, warm_up=1)
+        bench.alternate(programs, "thrust_sort thrust_pipeline", rounds=7, warm_up=1)
     # A launch's cost differs between cores and between processes by more than the 2% in question.
     with bench.start("kernels", *["bare@1", "ours@1"] * 4) as programs:
-        bench.alternate(programs, "launch", rounds=12, warm_up=1)
+        bench.alternate(programs, "launch", rounds=25, warm_up=1)
 
 
 def pytorch(bench: Bench) -> None:

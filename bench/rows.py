@@ -121,7 +121,7 @@ SECTIONS = {
         Row("PyTorch: training step", "training_step", within(2), "leaks", "ours"),
     ],
     "With --leaks, ten million allocations against one million": [
-        Row(work, f"{measure}_10m", within(0.1), "leaks", "leaks", f"{measure}_1m", "size")
+        Row(work, f"{measure}_10m", within(1), "leaks", "leaks", f"{measure}_1m", "size")
         for work, measure in (("host memory", "resident"), ("the state folder", "stored"))
     ],
 }

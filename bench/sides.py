@@ -72,6 +72,17 @@ class Program:
             raise Failed(f"side `{self.side}` did not exit") from None
 
 
+@contextmanager
+def on_one_core(programs: Sequence[Program]) -> Iterator[None]:
+    """Puts the main threads on the same core, since cores differ by more than most targets."""
+    allowed = os.sched_getaffinity(0)
+    for program in programs:
+        os.sched_setaffinity(program.process.pid, [max(allowed)])
+    yield
+    for program in programs:
+        os.sched_setaffinity(program.process.pid, allowed)
+
+
 @dataclass
 class Bench:
     vramkeeper: Path

@@ -142,8 +142,13 @@ static double million_blocks() {
 
 // The host memory in use after a million more allocations from four call sites.
 static double resident_after_a_million() {
-    for (int count = 0; count < 250000; count++)
-        for (Block block : {allocate(256), allocate(KiB), allocate(4 * KiB), allocate(MiB)}) release(block);
+    std::vector<std::thread> threads;
+    while (threads.size() < 4)
+        threads.emplace_back([] {
+            for (int count = 0; count < 62500; count++)
+                for (Block block : {allocate(256), allocate(KiB), allocate(4 * KiB), allocate(MiB)}) release(block);
+        });
+    for (std::thread &thread : threads) thread.join();
     return resident_bytes();
 }
 

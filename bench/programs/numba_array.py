@@ -12,6 +12,8 @@ def double(values: Any) -> None:
 
 
 def main() -> None:
+    # numba-cuda still refers to this alias, which NumPy 2.5 removed.
+    vars(numpy).setdefault("row_stack", numpy.vstack)
     kernel = cuda.jit("void(float32[::1])")(double)
     values = numpy.random.default_rng(0).random(1 << 26, dtype=numpy.float32)
 

@@ -49,7 +49,7 @@ inline double median(std::vector<double> values) {
 
 // The median time of one call, after a warm-up. Calls are timed in batches of at least 100 us, so
 // that reading the clock does not count, for about `budget` microseconds in all.
-template <class Work> double time_warm(Work &&work, double budget = 20e3) {
+template <class Work> double time_warm(Work &&work, double budget = 4e3) {
     work();
     long calls = 1;
     const auto batch = [&] {
