@@ -31,7 +31,7 @@ fn without_a_working_driver_the_demo_says_so_and_shows_everything_on_the_simulat
     let shown = demo.env("VRAMKEEPER_QUOTA", "1MiB").env("PATH", "").succeeds();
     for part in [
         "Running on the simulated driver, because",
-        "frees 303 blocks. Only 3 need the driver",
+        "blocks. Only 3 need the driver",
         "sees a card of 2",
         "CUDA error 2",
         "| vramkeeper: ",
@@ -69,6 +69,14 @@ fn doctor_names_each_fault_and_exits_1() {
         assert_eq!((mark(&chart, subject), chart.code()), ("FAIL", 1), "{chart:?}");
         assert!(chart.stdout.contains(cause) && chart.stdout.contains("Fix: "), "{chart:?}");
     }
+}
+
+#[test]
+fn doctor_warns_of_a_policy_that_names_nobody() {
+    let machine = Machine::new();
+    let policy = machine.write("policy.toml", "[[rule]]\nuser = \"rooot\"\nquota = \"1GiB\"\n");
+    let chart = doctor(&machine, |launch| launch.env("VRAMKEEPER_POLICY", policy));
+    assert!(mark(&chart, "settings") == "warn" && chart.stdout.contains("rooot"), "{chart:?}");
 }
 
 #[test]

@@ -31,8 +31,9 @@ pub fn time() -> Result<Timings> {
     let (free, _) = driver.memory()?;
     ensure!(free > Bytes(BLOCK.0 * 8), "only {free} of the card is free");
     let median = |size| {
-        let mut samples = Vec::new();
-        for _ in 0..101 {
+        let (mut samples, first) = (Vec::new(), Instant::now());
+        // On a card that others keep busy, each call can take a hundred times longer.
+        while samples.len() < 3 || samples.len() < 101 && first.elapsed().as_millis() < 300 {
             let start = Instant::now();
             driver.free(driver.allocate(size)?)?;
             samples.push(start.elapsed());

@@ -4,10 +4,12 @@ use std::env;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use nix::sys::statvfs::statvfs;
+use vramkeeper_core::policy::{self, Policy};
 use vramkeeper_core::units::Bytes;
 use vramkeeper_core::{record, settings, state};
 
@@ -29,12 +31,25 @@ pub fn library() -> Finding {
 }
 
 pub fn settings() -> Finding {
-    match settings::check(&settings::variables()) {
-        Ok(()) => Finding::Good("the variables and the policy are readable".into()),
-        Err(cause) => {
-            Finding::Failure(cause, "correct it; until then, `run` starts nothing.".into())
-        }
+    if let Err(cause) = settings::check(&settings::variables()) {
+        return Finding::Failure(cause, "correct it; until then, `run` starts nothing.".into());
     }
+    let paths = [Some(policy::SYSTEM_PATH.into()), env::var_os("VRAMKEEPER_POLICY")];
+    let mut lines = vec!["the variables are readable".to_owned()];
+    for path in paths.into_iter().flatten().map(PathBuf::from) {
+        let Ok(policy) = Policy::load(&path) else { continue };
+        if let Some(name) = policy.rules.iter().flat_map(|rule| rule.selector.strangers()).next() {
+            return Finding::Warning(
+                format!("{path:?} names {name:?}, which is no user or group on this machine"),
+                "correct the name, which now matches nobody.".into(),
+            );
+        }
+        lines.push(format!("rules in {}: {}", path.display(), policy.rules.len()));
+    }
+    if lines.len() == 1 {
+        lines.push(format!("no policy at {}", policy::SYSTEM_PATH));
+    }
+    Finding::Good(lines.join("; "))
 }
 
 pub fn state_folder() -> Finding {
