@@ -91,3 +91,15 @@ fn cuda_bindings_sees_the_same_pointers_bare_and_preloaded() {
     assert_eq!(preloaded.stdout, bare.stdout);
     assert!(bare.stdout.contains("child read b'pppp'"), "{bare:?}");
 }
+
+#[test]
+fn a_driver_that_lacks_every_optional_call_still_gets_a_quota_and_figures() {
+    let flags = ["-shared", "-fPIC", "-DDRIVER", "-Wl,-soname,libcuda.so.1"];
+    let driver = program_with("lookup/small_driver.c", &flags);
+    let machine = Machine::new();
+    let run = machine.vramkeeper(&["run", "--quota", "256MiB", "--"]);
+    let mut running = run.arg(program("lookup/small_driver.c")).arg(driver).start();
+    assert_eq!(running.read_line(), "taken=4 code=2 freed=0 again=0 vmm=0");
+    let listed = machine.vramkeeper(&["ps", "--json"]).succeeds().json();
+    assert_eq!(listed[0]["allocated_bytes"], 256 << 20);
+}

@@ -18,7 +18,10 @@ pub static LEDGER: Ledger = Ledger::new();
 /// nothing, yet fails as any allocation would: under a capture, after a fault, in a dead context.
 #[inline]
 pub fn permitted() -> Result<(), Fault> {
-    cuMemFree_v2(Address(0)).result()
+    match cuMemFree_v2(Address(0)) {
+        Status::INVALID_VALUE => Ok(()),
+        status => status.result(),
+    }
 }
 
 /// `cuMemAlloc`.

@@ -8,12 +8,12 @@ use vramkeeper_core::lock::Lock;
 use vramkeeper_core::pool::Pool;
 
 use super::api::*;
-use super::capture;
 use super::device::{self, Device};
 use super::driver::*;
 use super::memory::{Memory, Sort};
 use super::overhead::Watch;
 use super::peer::Peers;
+use super::{allocate, capture};
 
 /// These are never freed. One whose context is gone serves the next context on its card.
 pub struct Context {
@@ -45,8 +45,7 @@ pub fn current() -> Option<&'static Context> {
     let handle = current_handle()?;
     LAST.with(|last| {
         last.get().filter(|context| context.handle() == handle).or_else(|| {
-            // A green context is unknown to us. Its memory belongs to the primary context.
-            last.set(find(handle).or_else(|| adopt_primary(ask(cuCtxGetDevice).ok()?)));
+            last.set(find(handle).or_else(|| adopt(handle)));
             last.get()
         })
     })
@@ -91,14 +90,24 @@ pub fn is_primary_active(ordinal: Ordinal) -> bool {
         .is_ok_and(|active| active != 0)
 }
 
+/// The current context is one that we did not see created. If the primary context is active, it is
+/// that one or a green context, whose memory belongs to the primary.
 #[cold]
-fn adopt_primary(ordinal: Ordinal) -> Option<&'static Context> {
+fn adopt(handle: Ctx) -> Option<&'static Context> {
+    let ordinal = ask(cuCtxGetDevice).ok()?;
     let device = device::get(ordinal)?;
     primary(device).or_else(|| {
-        is_primary_active(ordinal).then_some(())?;
-        let handle = ask(|handle| cuDevicePrimaryCtxRetain(handle, ordinal)).ok()?;
-        cuDevicePrimaryCtxRelease_v2(ordinal);
-        Some(enter(handle, device, Role::Primary))
+        let context = if is_primary_active(ordinal) {
+            let handle = ask(|handle| cuDevicePrimaryCtxRetain(handle, ordinal)).ok()?;
+            cuDevicePrimaryCtxRelease_v2(ordinal);
+            enter(handle, device, Role::Primary)
+        } else {
+            // A context that is gone can still be current.
+            capture::relaxed(allocate::permitted).ok()?;
+            enter(handle, device, Role::Created)
+        };
+        context.measure();
+        Some(context)
     })
 }
 
