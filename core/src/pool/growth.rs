@@ -114,10 +114,10 @@ impl<B: Backend> Pool<B> {
             [_] => persist(self.account, self.kind, total, attempt),
             _ => attempt(),
         };
-        reservation.keep();
         if outcome.is_err() {
             self.account.release(self.kind, total - stuck);
         }
+        reservation.keep();
         match outcome {
             Ok(_) => {
                 self.idle_changed(total.0 as i64);
@@ -142,6 +142,7 @@ impl<B: Backend> Pool<B> {
                 if let Some((start, size)) = teardown.addresses {
                     self.directory.strike(start, size);
                 }
+                let _unsettled = self.account.unsettle();
                 let outcome = teardown.run(&self.backend);
                 self.idle_changed(-(teardown.charge.0 as i64));
                 if outcome.is_ok() {
@@ -163,6 +164,7 @@ impl<B: Backend> Pool<B> {
 
     pub(super) fn retry_quarantine(&self) {
         self.mapping.lock().retain_mut(|teardown| {
+            let _unsettled = self.account.unsettle();
             let released = teardown.run(&self.backend).is_ok();
             if released {
                 self.account.quarantined(self.kind, -(teardown.charge.0 as i64));

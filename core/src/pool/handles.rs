@@ -226,6 +226,7 @@ impl<P: Properties> State<P> {
 
     fn release(&mut self, handle: Handle, physical: Physical<P>) -> Bytes {
         self.known.remove(&handle);
+        let _unsettled = physical.account.unsettle();
         if physical.properties.release(handle).is_err() {
             physical.account.quarantined(physical.kind, physical.signed_size());
             self.quarantined.push((handle, physical));
@@ -274,6 +275,7 @@ impl<P: Properties> Tenant for Cache<P> {
     fn tick(&self) {
         let mut state = self.handles.0.lock();
         for (handle, physical) in std::mem::take(&mut state.quarantined) {
+            let _unsettled = physical.account.unsettle();
             if physical.properties.release(handle).is_ok() {
                 physical.account.quarantined(physical.kind, -physical.signed_size());
                 physical.account.release(physical.kind, physical.size);

@@ -66,8 +66,8 @@ impl Ledger {
         let key = persist(account, kind, expected, allocate)?;
         let charge = self.count_pages(key, &entry, true);
         account.force(kind, charge - expected);
-        reservation.keep();
         account.release(kind, expected - charge);
+        reservation.keep();
         account.missed(kind);
         self.enter(key, entry);
         Ok(key)
@@ -105,6 +105,7 @@ impl Ledger {
         // The entry leaves first: the driver may hand the key to another thread before it returns.
         let Some(entry) = self.shard(key).lock().remove(&key) else { return free().map(|()| None) };
         entry.account.freed(entry.kind, key, entry.size);
+        let _unsettled = (!matches!(entry.cost, Cost::Within(_))).then(|| entry.account.unsettle());
         if let Err(error) = free() {
             self.enter(key, entry);
             return Err(error);

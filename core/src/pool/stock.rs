@@ -59,11 +59,11 @@ impl Stock {
         if now > covered {
             self.account.force(self.kind, now - covered);
         }
-        if let Some((reservation, _)) = paid {
-            reservation.keep();
-        }
         if now < covered {
             self.account.release(self.kind, covered - now);
+        }
+        if let Some((reservation, _)) = paid {
+            reservation.keep();
         }
         self.charged.store(now.0, Relaxed);
         self.account.idle_changed(self.kind, now.0 as i64 - before.0 as i64);

@@ -180,6 +180,12 @@ impl Account {
         Bytes(self.charged[kind as usize].load(Relaxed))
     }
 
+    /// Hold this from before the driver frees memory until its charge is released. In between, the
+    /// charge is more than the driver holds, which must not be read as less overhead.
+    pub fn unsettle(&self) -> Reservation<'_> {
+        self.open_reservation(&mut self.books.lock(), Kind::Overhead, Bytes::ZERO)
+    }
+
     /// `None` while a reservation is open; else a number that changes whenever a charge does.
     pub fn settled(&self) -> Option<u64> {
         let books = self.books.lock();

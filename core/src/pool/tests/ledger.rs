@@ -61,3 +61,12 @@ fn a_stock_is_charged_for_what_it_reserves_and_idle_in_whole_chunks() {
     stock.settle(None, || Some(Bytes::ZERO));
     assert_eq!((account.charged(kind), account.idle(kind)), (Bytes::ZERO, Bytes::ZERO));
 }
+
+#[test]
+fn the_account_is_unsettled_while_the_driver_frees() {
+    let (ledger, account) = (Ledger::new(), Account::detached(None));
+    ledger.admit(paged(account, 100, 1), || Ok(PAGE.0)).unwrap();
+    let before = account.settled().unwrap();
+    ledger.free(PAGE.0, || account.settled().map_or(Ok(()), Err)).unwrap();
+    assert_ne!(account.settled().unwrap(), before);
+}

@@ -85,6 +85,8 @@ impl Gauge {
         };
         let Some(reading) = read() else { return false };
         let repeats = reading >= state.measured || read() == Some(reading);
+        // The driver's own pools shrink at any synchronisation.
+        ordered::settle(device);
         let sure = repeats && epoch.is_some() && epoch == account.settled();
         let measured = if sure { reading } else { reading.max(state.measured) };
         state.set(account, measured);
