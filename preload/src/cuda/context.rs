@@ -1,7 +1,7 @@
 //! What we keep for each context, and which one is current.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockWriteGuard};
 
 use vramkeeper_core::lock::Lock;
@@ -22,6 +22,8 @@ pub struct Context {
     pub watch: Watch,
     /// A stream of our own, made when it is first needed.
     pub stream: Lock<Option<Stream>>,
+    /// How many `cuCtxAttach` calls no `cuCtxDetach` has answered yet.
+    pub attachments: AtomicU32,
     /// Zero while there is no context.
     handle: AtomicU64,
     /// Keeps the context from being destroyed while a thread of ours borrows it.
@@ -121,8 +123,8 @@ pub fn enter(handle: Ctx, device: &'static Device, role: Role) -> &'static Conte
         role.is_none() && context.device.ordinal == device.ordinal
     };
     let index = all.iter().position(vacant).unwrap_or_else(|| {
-        let (peers, watch, stream, handle, life, pools) = Default::default();
-        let context = Context { device, peers, watch, stream, handle, life, pools };
+        let (peers, watch, stream, attachments, handle, life, pools) = Default::default();
+        let context = Context { device, peers, watch, stream, attachments, handle, life, pools };
         all.push((Box::leak(Box::new(context)), None));
         all.len() - 1
     });
@@ -183,6 +185,7 @@ impl Context {
     /// The context is gone. Nothing reaches the driver through it from now on.
     pub fn end(&self) {
         self.handle.store(0, Ordering::Release);
+        self.attachments.store(0, Ordering::Relaxed);
         *self.stream.lock() = None;
     }
 

@@ -31,6 +31,7 @@ pub fn all() -> &'static [Device] {
     static ALL: Lazy<Vec<Device>> = Lazy::new();
     let describe = || {
         let count = ask(cuDeviceGetCount).ok()?;
+        resolve_imports();
         Some(ALL.get_or_make(|| (0..count).filter_map(Device::describe).collect()))
     };
     ALL.get().or_else(describe).map_or(&[], Vec::as_slice)
@@ -150,6 +151,9 @@ impl quota::Tenant for Device {
     fn tick(&self) {
         ordered::tick(self);
         if let Some(context) = context::any_on(self) {
+            if self.gauge.is_searching() {
+                context.measure();
+            }
             context.run(|| {
                 let free = ask(|free| cuMemGetInfo_v2(free, &mut Bytes(0)));
                 free.map(|free| context.reconcile(free)).into()

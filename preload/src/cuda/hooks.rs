@@ -45,6 +45,8 @@ hooks! {
         => lifetime::create(out, card, call);
     cuCtxCreate_v4 (out: Out<Ctx>, parameters: Opaque, flags: u32, card: Ordinal) => lifetime::create(out, card, call);
     cuCtxDestroy | cuCtxDestroy_v2 (context: Ctx) => lifetime::destroy(context, call);
+    cuCtxAttach (out: Out<Ctx>, flags: u32) => lifetime::attach(out, call);
+    cuCtxDetach (context: Ctx) => lifetime::detach(context, call);
     cuDevicePrimaryCtxRetain (out: Out<Ctx>, card: Ordinal) => lifetime::retain(out, card, call);
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2 (card: Ordinal) => lifetime::release(card, call);
     cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2 (card: Ordinal) => lifetime::reset(card, call);

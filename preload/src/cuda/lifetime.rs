@@ -1,5 +1,7 @@
 //! The creation and the end of contexts.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use vramkeeper_core::{leaks, staging};
 
 use super::api::*;
@@ -19,16 +21,15 @@ pub fn create(out: Out<Ctx>, ordinal: Ordinal, call: impl Call) -> Status {
 /// `cuDevicePrimaryCtxRetain`.
 pub fn retain(out: Out<Ctx>, ordinal: Ordinal, call: impl Call) -> Status {
     let Some(device) = device::get(ordinal).filter(|_| !out.is_null()) else { return call() };
-    if context::primary(device).is_some() {
-        return call();
-    }
-    // Threads that race here share one context, and must not each reserve its cost.
+    // Threads that race here share one context, and must not each reserve its cost. Nor may one
+    // bring the context back before another's release has seen it end.
     let _one_at_a_time = device.gauge.creating.lock();
     if context::primary(device).is_some() {
         return call();
     }
-    admit(out, device, Role::Primary, call, |_| {
-        release(ordinal, || cuDevicePrimaryCtxRelease_v2(ordinal))
+    admit(out, device, Role::Primary, call, |context| {
+        let call = || cuDevicePrimaryCtxRelease_v2(ordinal);
+        end_if(Some(context), call, || !context::is_primary_active(ordinal))
     })
 }
 
@@ -52,15 +53,39 @@ pub fn destroy(handle: Ctx, call: impl Call) -> Status {
     end_if(context::find(handle), call, || true)
 }
 
+/// `cuCtxAttach`.
+pub fn attach(out: Out<Ctx>, call: impl Call) -> Status {
+    let status = call();
+    if status.is_ok() {
+        context::find(out.get()).inspect(|context| _ = context.attachments.fetch_add(1, Relaxed));
+    }
+    status
+}
+
+/// `cuCtxDetach`, which is how PyCUDA ends its contexts.
+pub fn detach(handle: Ctx, call: impl Call) -> Status {
+    let Some(context) = context::find(handle) else { return call() };
+    let is_primary = context::primary(context.device).is_some_and(|c| std::ptr::eq(c, context));
+    end_if(Some(context), call, || match is_primary {
+        true => !context::is_primary_active(context.device.ordinal),
+        false => context.attachments.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_err(),
+    })
+}
+
 /// `cuDevicePrimaryCtxRelease`.
 pub fn release(ordinal: Ordinal, call: impl Call) -> Status {
-    let primary = device::get(ordinal).and_then(context::primary);
-    end_if(primary, call, || !context::is_primary_active(ordinal))
+    end_primary_if(ordinal, call, || !context::is_primary_active(ordinal))
 }
 
 /// `cuDevicePrimaryCtxReset`.
 pub fn reset(ordinal: Ordinal, call: impl Call) -> Status {
-    end_if(device::get(ordinal).and_then(context::primary), call, || true)
+    end_primary_if(ordinal, call, || true)
+}
+
+fn end_primary_if(ordinal: Ordinal, call: impl Call, ended: impl Fn() -> bool) -> Status {
+    let Some(device) = device::get(ordinal) else { return call() };
+    let _one_at_a_time = device.gauge.creating.lock();
+    end_if(context::primary(device), call, ended)
 }
 
 /// Makes a call that may end a context, and frees what the driver would have freed with it.

@@ -75,12 +75,20 @@ macro_rules! hooks {
 /// Declares driver functions that we call. They bypass our hooks, and answer `missing` on a driver
 /// that lacks them. A function whose arguments the driver cannot misuse is declared `safe`, and
 /// one that takes raw pointers `unsafe`. `name::present()` says whether the driver has it.
+///
+/// A lookup takes the loader's lock, which a constructor holds while it calls a hook. So call
+/// `resolve_imports()` before any of these functions is called under a lock of ours.
 macro_rules! imports {
     (
         library $library:path, status $status:ty, missing $missing:expr;
         $($safety:ident fn $name:ident $parameters:tt;)*
     ) => {
         $($crate::lookup::imports! { @$safety $library, $status, $missing, $name $parameters })*
+
+        #[allow(unused)]
+        pub fn resolve_imports() {
+            $($name::present();)*
+        }
     };
     (@safe $($rest:tt)*) => { $crate::lookup::imports! { @define [] $($rest)* } };
     (@unsafe $($rest:tt)*) => { $crate::lookup::imports! { @define [unsafe] $($rest)* } };

@@ -35,6 +35,7 @@ pub struct Context {
     pub device: Device,
     pub id: u64,
     pub flags: u32,
+    pub attachments: u32,
     pub fault: Fault,
     pub limits: [u64; 7],
     /// The contexts whose memory this one may use.
@@ -159,6 +160,7 @@ impl Driver {
             device,
             id: new_handle(),
             flags,
+            attachments: 0,
             fault: Fault::default(),
             limits: DEFAULT_LIMITS,
             peers: BTreeSet::new(),

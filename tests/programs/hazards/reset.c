@@ -1,4 +1,5 @@
-// Fills most of its memory in contexts that end in each of the three ways, and never frees.
+// Fills most of its memory in contexts that end in each of the four ways, and never frees.
+#define CUDA_ENABLE_DEPRECATED
 #include "hazard.h"
 
 static CUdeviceptr occupy(void) {
@@ -18,6 +19,12 @@ int main(void) {
     CUdeviceptr block = occupy();
     OK(cuCtxDestroy(created));
     CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, block));
+    OK(cuCtxCreate(&created, NULL, 0, 0));
+    OK(cuCtxAttach(&created, 0));
+    block = occupy();
+    OK(cuCtxDetach(created));
+    EQUAL(content(block, 1000), 7);
+    OK(cuCtxDetach(created));
     start(0);
     occupy();
     OK(cuDevicePrimaryCtxRelease(0));

@@ -1,6 +1,6 @@
 //! Contexts, peers, forks and exits.
 
-use vramkeeper_tests::{Machine, eventually};
+use vramkeeper_tests::{Machine, eventually, program_with};
 
 use super::{Host, MIB, hazard, passes_everywhere, row};
 
@@ -35,6 +35,17 @@ fn destructors_and_exit_handlers_can_free_and_allocate() {
     assert_eq!(machine.bare(&program).succeeds().stdout, "freed\n".repeat(4));
     let options = ["--quota", "1GiB", "--leaks", "--error-exitcode", "9"];
     assert_eq!(machine.preloaded(&options, &program).succeeds().stdout, "freed\n".repeat(4));
+}
+
+#[test]
+fn a_constructor_can_use_the_gpu_while_it_holds_the_loaders_lock() {
+    let plugin = program_with("hazards/constructor.c", &["-shared", "-fPIC", "-DPLUGIN"]);
+    Machine::new().preloaded(&["--quota", "2GiB"], hazard("constructor.c")).arg(plugin).succeeds();
+}
+
+#[test]
+fn asking_for_the_default_pool_leaves_a_capture_valid() {
+    passes_everywhere(&Machine::new(), "pool_in_capture.c", &[]);
 }
 
 #[test]

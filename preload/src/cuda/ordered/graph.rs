@@ -54,8 +54,13 @@ pub fn instantiate(out: Out<Exec>, graph: Graph, call: impl Call) -> Status {
     }
     let undo = || cuGraphExecDestroy(out.take());
     let outcome = overhead::admit(limits::stack_growth(context.device, local), call, undo);
-    if outcome.is_ok() && !(plan.largest.is_empty() && plan.freed.is_empty()) {
-        PLANS.lock().insert(out.get(), Arc::new(plan));
+    if outcome.is_ok() {
+        // The handle may be that of a graph which went with its context.
+        let mut plans = PLANS.lock();
+        plans.remove(&out.get());
+        if !(plan.largest.is_empty() && plan.freed.is_empty()) {
+            plans.insert(out.get(), Arc::new(plan));
+        }
     }
     outcome.into()
 }
@@ -69,7 +74,7 @@ pub fn destroy(exec: Exec, call: impl Call) -> Status {
 /// `cuGraphUpload`.
 pub fn upload(exec: Exec, stream: Stream, call: impl Call) -> Status {
     let Some(plan) = plan_of(exec, stream) else { return overhead::with_room(call) };
-    plan.provide(exec, stream).and_then(|()| call().result()).into()
+    capture::relaxed(|| plan.provide(exec, stream)).and_then(|()| call().result()).into()
 }
 
 /// `cuGraphLaunch`.

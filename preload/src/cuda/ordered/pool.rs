@@ -86,10 +86,12 @@ fn enter_default(pool: MemPool) -> Option<&'static Reserve> {
         .chain(device::all())
         .find(owns)?;
     Some(reserve::enter(pool, device, Kind::StreamOrdered, |reserve| {
-        let untouched =
-            ask(|value| cuMemPoolGetAttribute(pool, RELEASE_THRESHOLD, value)) == Ok(Bytes::ZERO);
+        let untouched = || {
+            ask(|value| cuMemPoolGetAttribute(pool, RELEASE_THRESHOLD, value)) == Ok(Bytes::ZERO)
+        };
         let warm = || cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &Bytes::MAX).is_ok();
-        reserve.kept_warm.store(settings::get().pool && untouched && warm(), Relaxed);
+        let kept_warm = settings::get().pool && capture::relaxed(|| untouched() && warm());
+        reserve.kept_warm.store(kept_warm, Relaxed);
     }))
 }
 

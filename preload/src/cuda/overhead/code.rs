@@ -104,7 +104,7 @@ pub fn use_library(library: Library, call: impl Call) -> Status {
     };
     // Unloading the copy waits for the device, which a capture does not allow.
     let image = IMAGES.lock().get(&library).copied().filter(|_| !capture::any_open());
-    let expected = match image.map(|image| cost_of(image, context.device)) {
+    let expected = match image.map(|image| capture::relaxed(|| cost_of(image, context.device))) {
         Some(Err(Fault::OutOfMemory)) => return Status::OUT_OF_MEMORY,
         Some(Ok(cost)) => cost,
         _ => Bytes::ZERO,

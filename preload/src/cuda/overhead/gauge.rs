@@ -2,19 +2,23 @@
 
 use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::lock::Lock;
+use vramkeeper_core::log;
 use vramkeeper_core::quota::{Account, Reservation};
 use vramkeeper_core::units::Bytes;
 
-use super::usage::Usage;
+use super::usage::{self, Usage};
 use crate::cuda::device::Device;
 use crate::cuda::ordered;
 
 /// What NVML counts for a process. Managed memory is not among it.
 const NAMED: [Kind; 5] = [Kind::Device, Kind::StreamOrdered, Kind::Vmm, Kind::Array, Kind::Graph];
 
+/// The program's own allocations can hide which of NVML's processes it is, so the keeper looks again.
+const SEARCHES: u32 = 30;
+
 #[derive(Default)]
 pub struct Gauge {
-    /// Held while the primary context is created.
+    /// Held while the primary context is retained, released or reset.
     pub creating: Lock<()>,
     state: Lock<State>,
 }
@@ -22,6 +26,7 @@ pub struct Gauge {
 #[derive(Default)]
 struct State {
     usage: Option<Usage>,
+    searches: u32,
     measured: Bytes,
     /// The card's free memory plus what is charged by name, at the last sure reading. While this
     /// stays the same, so does the overhead.
@@ -47,10 +52,23 @@ impl Gauge {
     /// Finds this process in NVML. A context on the card must be current.
     pub(super) fn identify(&self, device: &'static Device) {
         let mut state = self.state.lock();
-        if state.usage.is_none() {
-            state.usage = Usage::find(&device.gpu);
-            state.usage.iter().for_each(|usage| device.account().found_in_nvml(usage.pid));
+        if state.usage.is_some() || !usage::has_started() {
+            return;
         }
+        (state.usage, state.searches) = (Usage::find(device), state.searches.saturating_add(1));
+        match &state.usage {
+            Some(usage) => device.account().found_in_nvml(usage.pid),
+            None if state.searches == 1 => {
+                log!("NVML does not show this process, so the driver's own memory is estimated");
+            }
+            None => {}
+        }
+    }
+
+    /// Whether this process is still worth looking for in NVML.
+    pub fn is_searching(&self) -> bool {
+        let state = self.state.lock();
+        state.usage.is_none() && state.searches < SEARCHES && usage::has_started()
     }
 
     pub(super) fn absorb(&self, reservation: Reservation<'_>, size: Bytes) {
@@ -83,7 +101,11 @@ impl Gauge {
             let before = named(account);
             usage.read().map(|used| used - before.max(named(account)))
         };
-        let Some(reading) = read() else { return false };
+        let Some(mut reading) = read() else { return false };
+        if reading > state.measured && epoch.is_none_or(|_| epoch != account.settled()) {
+            // The exception is a block that came and went within the query.
+            reading = read().map_or(reading, |again| reading.min(again));
+        }
         let repeats = reading >= state.measured || read() == Some(reading);
         // The driver's own pools shrink at any synchronisation.
         ordered::settle(device);

@@ -13,7 +13,15 @@ use crate::cuda::driver::*;
 
 /// Buffers that are charged ahead of time, since the launch that takes them cannot be undone.
 #[derive(Default)]
-pub struct Promises([Bytes; 2]);
+pub struct Promises {
+    buffers: [Bytes; 2],
+    /// Held for as long as any buffer is.
+    support: Bytes,
+}
+
+/// What the first module that calls `malloc` costs for each thread that the card can run. Unloading
+/// the module does not return it, and a program that sizes these buffers is about to load one.
+const SUPPORT_PER_THREAD: u64 = 544;
 
 const PROMISED: [u32; 2] = [limit::PRINTF, limit::HEAP];
 
@@ -22,7 +30,7 @@ impl Promises {
     /// resize a buffer that exists. The context must be current.
     pub(super) fn redeem(&mut self, device: &'static Device) {
         for (size, which) in
-            self.0.iter_mut().zip(PROMISED).filter(|(size, _)| **size > Bytes::ZERO)
+            self.buffers.iter_mut().zip(PROMISED).filter(|(size, _)| **size > Bytes::ZERO)
         {
             let resize = |size| capture::relaxed(|| cuCtxSetLimit(which, size));
             match resize(*size + PAGE) {
@@ -33,10 +41,17 @@ impl Promises {
                 _ => {}
             }
         }
+        if self.support > Bytes::ZERO && self.buffers == [Bytes::ZERO; 2] {
+            self.cancel(device);
+        }
     }
 
     pub(super) fn cancel(&mut self, device: &'static Device) {
-        device.account().release(Kind::Overhead, std::mem::take(&mut self.0).into_iter().sum());
+        device.account().release(Kind::Overhead, std::mem::take(self).total());
+    }
+
+    fn total(&self) -> Bytes {
+        self.buffers[0] + self.buffers[1] + self.support
     }
 }
 
@@ -74,17 +89,20 @@ pub(super) fn refit_stacks(size: Bytes) -> Status {
 
 fn promise(context: &'static Context, index: usize, size: Bytes, call: impl Call) -> Status {
     let account = context.device.account();
-    let more = size - context.watch.promises.lock().0[index];
+    let support = Bytes(context.device.threads() * SUPPORT_PER_THREAD);
+    let (wanted, held) = (size + support, |old: &Promises| old.buffers[index] + old.support);
+    let more = wanted - held(&context.watch.promises.lock());
     let Ok(reservation) = account.reserve(Kind::Overhead, more) else {
         return Status::OUT_OF_MEMORY;
     };
     let mut promises = context.watch.promises.lock();
     let status = call();
     if status.is_ok() {
-        let covered = std::mem::replace(&mut promises.0[index], size) + more;
-        account.force(Kind::Overhead, size - covered);
+        let covered = held(&promises) + more;
+        (promises.buffers[index], promises.support) = (size, support);
+        account.force(Kind::Overhead, wanted - covered);
         reservation.keep();
-        account.release(Kind::Overhead, covered - size);
+        account.release(Kind::Overhead, covered - wanted);
     }
     status
 }

@@ -22,6 +22,7 @@ use vramkeeper_core::{quota, thread};
 
 pub use self::gauge::Gauge;
 use super::api::*;
+use super::capture;
 use super::context::{self, Context};
 use super::device::Device;
 use super::driver::*;
@@ -50,7 +51,7 @@ pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Res
     let (stack, before) = (limits::get(limit::STACK), context.device.gauge.measured());
     let attempt = |expected| measured(context, expected, call).map(|cost| ((), cost));
     let undo = |()| {
-        let undone = measured(context, Bytes::ZERO, &undo);
+        let undone = measured(context, Bytes::ZERO, || capture::relaxed(&undo));
         match stack {
             // Code and graphs may have enlarged every thread's stack, which outlasts them.
             Ok(size) if context.device.gauge.measured() > before + PAGE => {
@@ -140,6 +141,7 @@ pub fn forget_context(gone: &Context) {
 impl Context {
     /// Starts NVML if need be, and brings the charge up to date.
     pub fn measure(&self) {
+        usage::start();
         self.run(|| {
             self.device.gauge.identify(self.device);
             self.device.gauge.refresh(self.device, None);

@@ -2,14 +2,16 @@
 
 use std::ffi::{CString, c_char};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-use vramkeeper_core::gpu::Gpu;
 use vramkeeper_core::pool::PAGE;
+use vramkeeper_core::state;
 use vramkeeper_core::units::Bytes;
-use vramkeeper_core::{log, state};
 
 use crate::cuda::api::ask;
-use crate::cuda::driver::{cuMemAlloc_v2, cuMemFree_v2};
+use crate::cuda::device::Device;
+use crate::cuda::driver::{cuMemAlloc_v2, cuMemCreate, cuMemFree_v2, cuMemRelease};
 use crate::lookup::imports;
 use crate::nvml::LIBRARY as NVML;
 
@@ -40,8 +42,22 @@ imports! {
 
 static READY: OnceLock<bool> = OnceLock::new();
 
-fn is_ready() -> bool {
-    *READY.get_or_init(|| NVML.load() && nvmlInit_v2() == SUCCESS)
+/// Starts NVML. That needs the loader's lock, which a library's constructor holds while it calls our
+/// hooks. So hold no lock here, and wait only briefly for another thread that got here first.
+pub fn start() {
+    static STARTING: AtomicBool = AtomicBool::new(false);
+    if !STARTING.swap(true, Ordering::Relaxed) {
+        let _ = READY.set(
+            NVML.load() && {
+                resolve_imports();
+                nvmlInit_v2() == SUCCESS
+            },
+        );
+    }
+    let deadline = Instant::now() + Duration::from_millis(200);
+    while !has_started() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// Whether we have tried to start NVML.
@@ -57,15 +73,11 @@ pub struct Usage {
 
 impl Usage {
     /// A context on the card must be current.
-    pub fn find(gpu: &Gpu) -> Option<Usage> {
-        let uuid = gpu.uuid.to_string();
+    pub fn find(device: &Device) -> Option<Usage> {
+        let uuid = device.gpu.uuid.to_string();
         let names = [uuid.clone(), uuid.replacen("GPU", "MIG", 1)].map(CString::new);
         let named = names.into_iter().flatten().map(|name| Usage { name, pid: std::process::id() });
-        let found = named.filter(|_| is_ready()).find_map(Usage::identified);
-        if found.is_none() {
-            log!("NVML does not show this process, so the driver's own memory is estimated");
-        }
-        found
+        named.filter(|_| READY.get() == Some(&true)).find_map(|usage| usage.identified(device))
     }
 
     /// Zero if the process has no context on the card.
@@ -74,7 +86,7 @@ impl Usage {
     }
 
     /// In a container NVML may give the host's pids. Ours is then the one that follows allocations.
-    fn identified(self) -> Option<Usage> {
+    fn identified(self, device: &Device) -> Option<Usage> {
         let mut listed = self.processes()?;
         let namespace = std::fs::read_link("/proc/self/ns/pid");
         if namespace.is_ok_and(|name| name.as_os_str() == HOST_PID_NAMESPACE)
@@ -84,10 +96,8 @@ impl Usage {
         }
         for _ in 0..4 {
             let size = Bytes(PAGE.0 * (1 + state::random() % 4));
-            let block = ask(|block| cuMemAlloc_v2(block, size)).ok()?;
-            let during = self.processes();
-            cuMemFree_v2(block);
-            let (during, after) = (during?, self.processes()?);
+            let during = while_holding(size, device, || self.processes())?;
+            let after = self.processes()?;
             let followed = |process: &&Process| {
                 used_by(&during, process.pid) == process.used + size
                     && used_by(&after, process.pid) == process.used
@@ -125,6 +135,22 @@ impl Usage {
         }
         None
     }
+}
+
+/// A handle is preferred. Freeing a plain block waits for the program's kernels, and holds up the
+/// launches that those may be waiting for.
+fn while_holding<T>(size: Bytes, device: &Device, look: impl FnOnce() -> Option<T>) -> Option<T> {
+    let seen;
+    if let Some(properties) = device.pooling() {
+        let handle = ask(|handle| cuMemCreate(handle, size, properties, 0)).ok()?;
+        seen = look();
+        cuMemRelease(handle);
+    } else {
+        let block = ask(|block| cuMemAlloc_v2(block, size)).ok()?;
+        seen = look();
+        cuMemFree_v2(block);
+    }
+    seen
 }
 
 fn used_by(processes: &[Process], pid: u32) -> Bytes {

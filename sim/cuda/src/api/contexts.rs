@@ -117,6 +117,25 @@ entries!(
     fn cuCtxDestroy_v2(handle: Handle) {
         destroy(handle)
     }
+    #[since(2000)]
+    fn cuCtxAttach(out: Out<Handle>, flags: u32) {
+        let (mut driver, handle) = (lock()?, context::top().unwrap_or(0));
+        valid(flags == 0).and(out.check())?;
+        driver.contexts.get_mut(&handle).ok_or(INVALID_CONTEXT)?.attachments += 1;
+        out.set(handle)
+    }
+    #[since(2000)]
+    fn cuCtxDetach(handle: Handle) {
+        let mut driver = lock()?;
+        require(context::top() == Some(handle), INVALID_CONTEXT)?;
+        let context = driver.contexts.get_mut(&handle).ok_or(INVALID_CONTEXT)?;
+        if let Some(left) = context.attachments.checked_sub(1) {
+            context.attachments = left;
+            return Ok(());
+        }
+        drop(driver);
+        destroy(handle)
+    }
     #[since(4000)]
     fn cuCtxPushCurrent_v2(handle: Handle) {
         let driver = lock()?;
