@@ -79,7 +79,7 @@ pub fn unpin(context: &Context, call: impl FnOnce() -> Status) -> Result<(), Fau
 /// that wait for one another, as NCCL's do, that would never end. Unmapping does not wait.
 pub fn can_unpin_quietly() -> bool {
     let mut quiet = true;
-    context::each(|context| quiet = quiet && is_idle(context));
+    context::each(|context| quiet = quiet && ends_within(context, Duration::from_millis(5)));
     quiet
 }
 
@@ -162,8 +162,8 @@ impl Backend for Memory {
     }
 }
 
-/// Whether the work that a context has been given ends within a moment.
-pub fn is_idle(context: &Context) -> bool {
+/// Whether the work that a context has been given ends soon enough.
+pub fn ends_within(context: &Context, patience: Duration) -> bool {
     let Some(_pass) = capture::none_open() else { return false };
     let status = context.run(|| {
         let Ok(event) = ask(|event| cuEventCreate(event, EVENT_DISABLE_TIMING)) else {
@@ -173,7 +173,7 @@ pub fn is_idle(context: &Context) -> bool {
         let recorded = cuCtxRecordEvent(context.handle(), event).is_ok();
         let query =
             || if recorded { cuEventQuery(event) } else { cuStreamQuery(Stream::default()) };
-        let deadline = Instant::now() + Duration::from_millis(5);
+        let deadline = Instant::now() + patience;
         while query() == Status::NOT_READY && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));
         }

@@ -49,6 +49,11 @@ fn asking_for_the_default_pool_leaves_a_capture_valid() {
 }
 
 #[test]
+fn making_room_does_not_wait_for_ever_on_work_that_waits_for_the_program() {
+    Machine::new().preloaded(&["--quota", "2GiB"], hazard("held_stream.c")).succeeds();
+}
+
+#[test]
 fn a_context_that_ends_gives_back_everything() {
     let machine = Machine::new();
     let mut host = Host::of(&machine);

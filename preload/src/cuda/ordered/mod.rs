@@ -6,13 +6,18 @@ pub mod graph;
 pub mod pool;
 mod reserve;
 
+use std::time::Duration;
+
 use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::units::Bytes;
 
 use super::api::Status;
 use super::device::Device;
 use super::driver::cuCtxSynchronize;
-use super::{capture, context};
+use super::{capture, context, memory};
+
+/// How long to wait for the work ahead of a free. It may in turn be waiting for the caller.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Makes the charges what the driver's pools on a card reserve now.
 pub fn settle(device: &Device) {
@@ -41,7 +46,7 @@ pub fn give_back(device: &Device, pinned: bool, wanted: Bytes) -> Bytes {
         && let Some(_pass) = capture::none_open()
     {
         context::each(|context| {
-            if context.device.ordinal == device.ordinal {
+            if context.device.ordinal == device.ordinal && memory::ends_within(context, PATIENCE) {
                 let _: Status = context.run(cuCtxSynchronize);
             }
         });
