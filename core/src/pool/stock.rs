@@ -1,6 +1,9 @@
 //! The charge for a pool that the driver keeps, and that grows and shrinks without asking us.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 
 use crate::gpu::Kind;
 use crate::lock::Lock;
@@ -16,18 +19,19 @@ pub struct Stock {
     drawn: AtomicU64,
     /// The most that was drawn since [`Stock::take_peak`].
     peak: AtomicU64,
+    overdrafts: AtomicU64,
     settling: Lock<()>,
 }
 
 impl Stock {
     pub fn new(account: &'static Account, kind: Kind, chunk: Bytes) -> Stock {
-        let [charged, drawn, peak] = [0; 3].map(AtomicU64::new);
-        Stock { account, kind, chunk, charged, drawn, peak, settling: Lock::default() }
+        let [charged, drawn, peak, overdrafts] = [0; 4].map(AtomicU64::new);
+        Stock { account, kind, chunk, charged, drawn, peak, overdrafts, settling: Lock::default() }
     }
 
     #[inline]
     pub fn charged(&self) -> Bytes {
-        Bytes(self.charged.load(Relaxed))
+        Bytes(self.charged.load(SeqCst))
     }
 
     /// What is charged in whole chunks beyond the allocations.
@@ -46,18 +50,26 @@ impl Stock {
         }
     }
 
-    /// Makes the charge what `reserved` says now, and gives the growth that `paid` did not cover.
+    /// How often growth was charged that nobody had paid for. Any thread may be the one to find it,
+    /// so each call that could have caused it compares this before and after.
+    #[inline]
+    pub fn overdrafts(&self) -> u64 {
+        self.overdrafts.load(SeqCst)
+    }
+
+    /// Makes the charge what `reserved` says now.
     pub fn settle(
         &self,
         paid: Option<(Reservation<'_>, Bytes)>,
         reserved: impl FnOnce() -> Option<Bytes>,
-    ) -> Bytes {
+    ) {
         let _settling = self.settling.lock();
         let before = self.charged();
         let now = reserved().unwrap_or(before);
         let covered = before + paid.as_ref().map_or(Bytes::ZERO, |&(_, size)| size);
         if now > covered {
             self.account.force(self.kind, now - covered);
+            self.overdrafts.fetch_add(1, SeqCst);
         }
         if now < covered {
             self.account.release(self.kind, covered - now);
@@ -65,9 +77,8 @@ impl Stock {
         if let Some((reservation, _)) = paid {
             reservation.keep();
         }
-        self.charged.store(now.0, Relaxed);
+        self.charged.store(now.0, SeqCst);
         self.account.idle_changed(self.kind, now.0 as i64 - before.0 as i64);
-        now - covered
     }
 
     /// Runs `change` while no thread asks the driver about the pool in [`Stock::settle`].

@@ -52,7 +52,8 @@ fn a_stock_is_charged_for_what_it_reserves_and_idle_in_whole_chunks() {
     let (ledger, account, kind) = (Ledger::new(), Account::detached(None), Kind::StreamOrdered);
     let stock = Box::leak(Box::new(Stock::new(account, kind, Bytes::mib(32))));
     let paid = (account.reserve(kind, Bytes::mib(32)).unwrap(), Bytes::mib(32));
-    assert_eq!(stock.settle(Some(paid), || Some(Bytes::mib(96))), Bytes::mib(64));
+    stock.settle(Some(paid), || Some(Bytes::mib(96)));
+    assert_eq!(stock.overdrafts(), 1);
     ledger.enter_within(512, Bytes(256), stock);
     assert_eq!((account.charged(kind), account.idle(kind)), (Bytes::mib(96), Bytes::mib(64)));
     assert_eq!(stock.shortfall(Bytes::mib(96)), Bytes::mib(32));

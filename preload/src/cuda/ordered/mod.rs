@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Makes the charges what the driver's pools on a card reserve now.
 pub fn settle(device: &Device) {
-    reserve::each_on(device, |reserve| _ = reserve.settle(None));
+    reserve::each_on(device, |reserve| reserve.settle(None));
 }
 
 pub fn tick(device: &Device) {

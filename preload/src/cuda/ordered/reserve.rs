@@ -102,8 +102,7 @@ impl Reserve {
         }
     }
 
-    /// Gives the growth that `paid` did not cover.
-    pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) -> Bytes {
+    pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) {
         self.stock.settle(paid, || capture::relaxed(|| self.reserved()))
     }
 
@@ -138,9 +137,13 @@ impl Reserve {
     #[inline]
     pub fn supply(&self, size: Bytes, call: impl Call, undo: impl Fn()) -> Result<(), Fault> {
         if self.stock.shortfall(size) == Bytes::ZERO {
+            let overdrafts = self.stock.overdrafts();
+            let unchanged = || {
+                self.reserved() == Some(self.stock.charged())
+                    && self.stock.overdrafts() == overdrafts
+            };
             match call().result() {
-                Ok(()) if self.reserved() == Some(self.stock.charged()) => return Ok(()),
-                Ok(()) if self.accept(None) => return Ok(()),
+                Ok(()) if unchanged() || self.accept(None, overdrafts) => return Ok(()),
                 Ok(()) => self.retract(&undo),
                 Err(Fault::OutOfMemory) => {}
                 error => return error,
@@ -157,8 +160,9 @@ impl Reserve {
             let reservation = account.reserve(kind, expected).map_err(|_| Fault::OutOfMemory)?;
             // Finding that room may have trimmed this very pool.
             if self.stock.shortfall(size) <= expected {
+                let overdrafts = self.stock.overdrafts();
                 persist(account, kind, size, || call().result())?;
-                if self.accept(Some((reservation, expected))) {
+                if self.accept(Some((reservation, expected)), overdrafts) {
                     return Ok(());
                 }
                 self.retract(undo);
@@ -169,11 +173,12 @@ impl Reserve {
 
     /// Charges what a call made the pool reserve, and says whether that is within the limits.
     #[cold]
-    fn accept(&self, paid: Option<(Reservation<'_>, Bytes)>) -> bool {
+    fn accept(&self, paid: Option<(Reservation<'_>, Bytes)>, overdrafts: u64) -> bool {
         let Stock { account, kind, .. } = self.stock;
         let before = self.stock.charged();
-        let within =
-            self.settle(paid) == Bytes::ZERO || account.try_reserve(kind, Bytes::ZERO).is_some();
+        self.settle(paid);
+        let within = self.stock.overdrafts() == overdrafts
+            || account.try_reserve(kind, Bytes::ZERO).is_some();
         if within && self.stock.charged() > before {
             account.missed(kind);
         }
