@@ -144,6 +144,16 @@ pub fn close_all(gone: &Context) {
     drop(closed);
 }
 
+/// Calls `change` with every range that is open in a context, while none is opened or closed.
+pub fn with_windows<T>(context: &Context, change: impl FnOnce(&[(Address, Bytes)]) -> T) -> T {
+    let _one_at_a_time = OPENING.lock();
+    let windows: Vec<_> = (OPENED.lock().values())
+        .filter(|opened| std::ptr::eq(opened.live.context, context))
+        .map(|opened| (opened.window.start, opened.window.size))
+        .collect();
+    change(&windows)
+}
+
 #[inline]
 pub fn opened_at(address: Address) -> Pointer {
     let classify = |&mut Opened { live, .. }: &mut Opened| {
@@ -182,7 +192,7 @@ impl Window {
             window.mapped.push((next, *size));
             next = next + *size;
         }
-        set_access(start, size, &[Access::of(context.device.ordinal, true)])?;
+        set_access(start, size, &context.access())?;
         Ok(window)
     }
 }

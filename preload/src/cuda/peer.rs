@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use vramkeeper_core::backend::Fault;
 use vramkeeper_core::lock::Lock;
+use vramkeeper_core::units::{Address, Bytes};
 
 use super::api::*;
 use super::context::{self, Context};
+use super::ipc;
 use super::memory::{Sort, set_access};
 
 /// The contexts on other cards that may reach a context's memory.
@@ -59,18 +61,24 @@ impl Context {
     }
 
     fn change_access(&'static self, peer: &'static Context, allowed: bool) -> Result<(), Fault> {
-        let Some(pool) = self.pool(Sort::Device) else { return Ok(()) };
         let card = peer.device.ordinal;
-        pool.with_ranges(|ranges| {
-            let mut needed = allowed;
-            self.peers
-                .each(|other| needed |= !std::ptr::eq(other, peer) && other.device.ordinal == card);
-            for &(start, size) in ranges {
-                set_access(start, size, &[Access::of(card, needed)])?;
-            }
-            self.peers.set(peer, allowed);
-            Ok(())
-        })
+        let change = |pooled: &[(Address, Bytes)]| {
+            ipc::with_windows(self, |opened| {
+                let mut needed = allowed;
+                self.peers.each(|other| {
+                    needed |= !std::ptr::eq(other, peer) && other.device.ordinal == card;
+                });
+                for &(start, size) in pooled.iter().chain(opened) {
+                    set_access(start, size, &[Access::of(card, needed)])?;
+                }
+                self.peers.set(peer, allowed);
+                Ok(())
+            })
+        };
+        match self.pool(Sort::Device) {
+            Some(pool) => pool.with_ranges(change),
+            None => change(&[]),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //   read, write BYTE   give the byte that fills the block
 //   close, free        give the result
 //   churn              takes and overwrites more blocks of that size, and frees them
+//   peer               has a kernel on the second device write to the block, and gives the result
 //   room               gives the free memory in MiB
 //
 // With a user id as its argument it becomes that user, whom nobody but root may trace.
@@ -39,6 +40,15 @@ static int churn(void) {
     return 0;
 }
 
+static CUresult store_from_peer(void) {
+    CUcontext own = start(0);
+    start(1);
+    OK(cuCtxEnablePeerAccess(own, 0));
+    CUresult result = store_from_kernel(block);
+    OK(cuCtxSetCurrent(own));
+    return result;
+}
+
 int main(int argc, char **argv) {
     if (argc > 1) CHECK(!setuid(atoi(argv[1])) && !prctl(PR_SET_DUMPABLE, 0));
     start(0);
@@ -49,6 +59,7 @@ int main(int argc, char **argv) {
         else if (!strcmp(line, "close\n")) printf("%d\n", cuIpcCloseMemHandle(block));
         else if (!strcmp(line, "free\n")) printf("%d\n", cuMemFree(block));
         else if (!strcmp(line, "churn\n")) printf("%d\n", churn());
+        else if (!strcmp(line, "peer\n")) printf("%d\n", store_from_peer());
         else if (!strcmp(line, "room\n")) printf("%zu\n", free_memory() / MIB);
         else {
             if (sscanf(line, "write %d", &byte) == 1) OK(cuMemsetD8(block, byte, size));

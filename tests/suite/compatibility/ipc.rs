@@ -144,3 +144,12 @@ fn sharing_needs_no_right_to_trace_but_the_same_user() {
     let handle = share(&mut owner, &mut same, 1000);
     assert_ne!(other.ask(&format!("open {handle}")), "0");
 }
+
+#[test]
+fn peer_access_covers_a_block_that_was_opened_before_it() {
+    let machine = Machine::new().env("VRAMKEEPER_SIM_DEVICES", "2");
+    let (mut exporter, mut importer) = (preloaded(&machine).start(), preloaded(&machine).start());
+    share(&mut exporter, &mut importer, 16 * MIB);
+    assert_eq!(importer.ask("peer"), "0");
+    assert_eq!(exporter.ask("read"), "-1", "the kernel's write arrived");
+}

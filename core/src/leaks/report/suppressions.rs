@@ -137,7 +137,7 @@ mod tests {
     fn frame() -> Frame {
         Frame {
             function: "app::Table<float>::load(char const*)".into(),
-            file: "/work/src/lut.cu".into(),
+            file: "/home/user/src/lut.cu".into(),
             line: 123,
             module: "/opt/libvendor.so.2".into(),
             ..Frame::default()

@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_programs_own_call_is_its_own_beside_any_framework() {
-        assert_eq!(keeper_of(&[RUNTIME, "/work/extension.so", TORCH, "a.py"]), None);
+        assert_eq!(keeper_of(&[RUNTIME, "/home/user/extension.so", TORCH, "a.py"]), None);
         assert_eq!(keeper_of(&[RUNTIME, "/lib/libffi.so.8", "hook.py", "/env/torch/nn.py"]), None);
         assert_eq!(keeper_of(&[CUPY_BINDINGS, "a.py"]), None);
     }

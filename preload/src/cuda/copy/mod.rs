@@ -9,7 +9,7 @@ use self::shapes::{Copy2D, Copy3D};
 use super::api::*;
 use super::context::{self, Context};
 use super::device;
-use super::driver::cuStreamSynchronize;
+use super::driver::{cuStreamGetCtx, cuStreamSynchronize};
 use super::memory::Sort;
 use super::pointer::{self, Pointer};
 use super::staging::{self, Ways};
@@ -115,8 +115,8 @@ pub fn checked(
             Pointer::Foreign => {}
             Pointer::Live(live) if live.block.holds(start, length) => {
                 must_finish |= live.syncs_memops();
-                if live.sort == Sort::Device && !live.imported && device::all().len() > 1 {
-                    open_to_copier(live.context, other_side.replace(live.context));
+                if live.sort == Sort::Device && device::all().len() > 1 {
+                    open_to_copier(live.context, other_side.replace(live.context), order);
                 }
             }
             _ => return pointer::invalid(start),
@@ -128,11 +128,13 @@ pub fn checked(
     }
 }
 
-/// The driver may run a copy on the current card or on that of either side.
+/// The driver may run a copy on the current card, on the stream's, or on that of either side.
 #[cold]
-fn open_to_copier(owner: &'static Context, other_side: Option<&'static Context>) {
+fn open_to_copier(owner: &'static Context, other_side: Option<&'static Context>, order: Order) {
+    let (Order::Blocking(stream) | Order::Async(stream)) = order;
+    let of_stream = ask(|context| cuStreamGetCtx(stream, context)).ok().and_then(context::find);
     // If a grant fails, the copy itself reports that.
-    for visitor in context::current().into_iter().chain(other_side) {
+    for visitor in context::current().into_iter().chain(of_stream).chain(other_side) {
         let _ = owner.admit(visitor);
     }
     other_side.inspect(|other| _ = other.admit(owner));
