@@ -97,3 +97,10 @@ fn every_route_to_pinned_memory_stops_at_the_pinned_quota() {
         assert_eq!(outcome, (OUT_OF_MEMORY, 128 * MIB), "{finished:?}");
     }
 }
+
+#[test]
+fn a_module_that_names_malloc_is_refused_while_its_lasting_cost_would_not_fit() {
+    let machine = machine();
+    let loads = machine.preloaded(&["--quota", "2GiB"], program("hazards/device_malloc.c"));
+    assert_eq!(loads.succeeds().stdout, "0 2 2 2 0\n");
+}

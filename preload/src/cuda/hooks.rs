@@ -155,10 +155,11 @@ hooks! {
     cuDeviceGraphMemTrim (card: Ordinal) => graph::trim(card, call);
 
     // Code and launches.
-    cuModuleLoad | cuModuleLoadData | cuModuleLoadFatBinary (out: Out<Module>, image: Opaque)
-        => code::load_module(out, call);
-    cuModuleLoadDataEx (out: Out<Module>, image: Opaque, count: u32, options: Opaque, values: Opaque)
-        => code::load_module(out, call);
+    cuModuleLoad (out: Out<Module>, path: Opaque) => code::load_module(out, Address(0), call);
+    cuModuleLoadData | cuModuleLoadFatBinary (out: Out<Module>, image: Address)
+        => code::load_module(out, image, call);
+    cuModuleLoadDataEx (out: Out<Module>, image: Address, count: u32, options: Opaque, values: Opaque)
+        => code::load_module(out, image, call);
     cuModuleUnload (module: Module) => code::unload_module(call);
     cuModuleGetFunction (out: Opaque, module: Module, name: Opaque) => overhead::with_room(call);
     cuLibraryLoadData (
@@ -168,7 +169,7 @@ hooks! {
     cuLibraryLoadFromFile (
         out: Out<Library>, path: Opaque, jit: Opaque, jit_values: Opaque, jit_count: u32,
         options: Opaque, values: Opaque, count: u32,
-    ) => code::load_library(out, call);
+    ) => code::load_library(out, Address(0), call);
     cuLibraryUnload (library: Library) => code::unload_library(library, call);
     cuLibraryGetModule (out: Opaque, library: Library) => code::use_library(library, call);
     cuLibraryGetGlobal | cuLibraryGetManaged (out: Opaque, size: Opaque, library: Library, name: Opaque)

@@ -10,7 +10,7 @@ use vramkeeper_core::lock::Lock;
 use vramkeeper_core::table::{Table, table};
 use vramkeeper_core::units::{Address, Bytes};
 
-use super::{admit, limited, watch};
+use super::{admit, allocator, limited, watch};
 use crate::cuda::api::*;
 use crate::cuda::device::Device;
 use crate::cuda::driver::*;
@@ -23,14 +23,18 @@ const BINARY_IS_PRESERVED: u32 = 1;
 static IMAGES: Lock<Table<Library, Address>> = Lock::new(table());
 
 /// `cuModuleLoad` and its kin.
-pub fn load_module(out: Out<Module>, call: impl Call) -> Status {
-    admit(Bytes::ZERO, call, || cuModuleUnload(out.take())).into()
+///
+/// # Safety
+/// `image` must be the call's, or null for a file.
+pub unsafe fn load_module(out: Out<Module>, image: Address, call: impl Call) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { allocator::admit(image, call, || cuModuleUnload(out.take())) }.into()
 }
 
 /// `cuLibraryLoadData`.
 ///
 /// # Safety
-/// `options` must be null or hold `count` elements.
+/// `image` must be the call's, and `options` must be null or hold `count` elements.
 pub unsafe fn load_library_data(
     out: Out<Library>,
     image: Address,
@@ -40,7 +44,8 @@ pub unsafe fn load_library_data(
     // SAFETY: the caller's promise.
     let preserves = |at: u32| unsafe { *options.add(at as usize) } == BINARY_IS_PRESERVED;
     if options.is_null() || !(0..count).any(preserves) {
-        return load_library(out, call);
+        // SAFETY: the caller's promise.
+        return unsafe { load_library(out, image, call) };
     }
     let status = Status::from(admit(Bytes::ZERO, call, || cuLibraryUnload(out.take())));
     // Under a limit that came later, the data might be loaded already and be paid for twice.
@@ -52,13 +57,17 @@ pub unsafe fn load_library_data(
 
 /// Loads a library that cannot be copied. Under a limit its data is loaded at once, while the load
 /// can still be undone.
-pub fn load_library(out: Out<Library>, call: impl Call) -> Status {
+///
+/// # Safety
+/// As for [`load_module`].
+pub unsafe fn load_library(out: Out<Library>, image: Address, call: impl Call) -> Status {
     let eager = limited().is_some();
     let load = || {
         let status = call();
         if eager && status.is_ok() { capture::relaxed(|| load_data(out.get())) } else { status }
     };
-    admit(Bytes::ZERO, load, || cuLibraryUnload(out.take())).into()
+    // SAFETY: the caller's promise.
+    unsafe { allocator::admit(image, load, || cuLibraryUnload(out.take())) }.into()
 }
 
 /// Loads a new library's data into the current context, or unloads it for lack of memory. Other
@@ -130,6 +139,7 @@ fn cost_of(image: Address, device: &Device) -> Result<Bytes, Fault> {
         loaded.inspect(|&library| copy.set(library)).map_or_else(Status::from, load_data)
     };
     let unload = || cuLibraryUnload(copy.get());
-    admit(Bytes::ZERO, load, unload)?;
+    // SAFETY: the program keeps the image.
+    unsafe { allocator::admit(image, load, unload) }?;
     Ok(device.gauge.fall_during(|| watch(Bytes::ZERO, unload)))
 }

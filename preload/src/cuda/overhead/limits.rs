@@ -4,7 +4,7 @@ use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::units::Bytes;
 
-use super::{admit, limited};
+use super::{admit, allocator, limited};
 use crate::cuda::api::*;
 use crate::cuda::capture;
 use crate::cuda::context::{self, Context};
@@ -15,13 +15,10 @@ use crate::cuda::driver::*;
 #[derive(Default)]
 pub struct Promises {
     buffers: [Bytes; 2],
-    /// Held for as long as any buffer is.
+    /// A program that sizes these buffers is about to load a module that names `malloc`. Its cost is
+    /// held for as long as any buffer is.
     support: Bytes,
 }
-
-/// What the first module that calls `malloc` costs for each thread that the card can run. Unloading
-/// the module does not return it, and a program that sizes these buffers is about to load one.
-const SUPPORT_PER_THREAD: u64 = 544;
 
 const PROMISED: [u32; 2] = [limit::PRINTF, limit::HEAP];
 
@@ -48,6 +45,10 @@ impl Promises {
 
     pub(super) fn cancel(&mut self, device: &'static Device) {
         device.account().release(Kind::Overhead, std::mem::take(self).total());
+    }
+
+    pub(super) fn covers_allocator(&self) -> bool {
+        self.support > Bytes::ZERO
     }
 
     fn total(&self) -> Bytes {
@@ -89,7 +90,7 @@ pub(super) fn refit_stacks(size: Bytes) -> Status {
 
 fn promise(context: &'static Context, index: usize, size: Bytes, call: impl Call) -> Status {
     let account = context.device.account();
-    let support = Bytes(context.device.threads() * SUPPORT_PER_THREAD);
+    let support = allocator::cost(context.device);
     let (wanted, held) = (size + support, |old: &Promises| old.buffers[index] + old.support);
     let more = wanted - held(&context.watch.promises.lock());
     let Ok(reservation) = account.reserve(Kind::Overhead, more) else {

@@ -4,12 +4,14 @@
 //! a millisecond, so it is only done when the card's free memory has changed: by the keeper, and
 //! under a limit also around each call that can add to it.
 
+mod allocator;
 pub mod code;
 mod gauge;
 pub mod launch;
 pub mod limits;
 pub mod usage;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use vramkeeper_core::backend::{Fault, persist};
@@ -41,6 +43,8 @@ pub struct Watch {
     /// Libraries whose data has been loaded.
     loaded: Lock<Table<Library, ()>>,
     promises: Lock<limits::Promises>,
+    /// Whether a module that names `malloc` has been loaded.
+    has_allocator: AtomicBool,
 }
 
 /// Makes a call that may add to the overhead, and gives what it added. `expected` is refused
@@ -53,7 +57,7 @@ pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Res
     let undo = |()| {
         let undone = measured(context, Bytes::ZERO, || capture::relaxed(&undo));
         match stack {
-            // Code and graphs may have enlarged every thread's stack, which outlasts them.
+            // A graph may have enlarged every thread's stack, which outlasts them.
             Ok(size) if context.device.gauge.measured() > before + PAGE => {
                 measured(context, Bytes::ZERO, || limits::refit_stacks(size)).into()
             }
@@ -132,6 +136,7 @@ pub fn forget_context(gone: &Context) {
     watch.launched.lock().clear();
     watch.loaded.lock().clear();
     watch.promises.lock().cancel(device);
+    watch.has_allocator.store(false, Ordering::Relaxed);
     let kept = context::any_on(device).map(|_| device.gauge.measured() - context_estimate(device));
     if !device.gauge.refresh(device, None) {
         device.gauge.assume(device, |_| kept.unwrap_or(Bytes::ZERO));
