@@ -104,3 +104,9 @@ fn a_module_that_names_malloc_is_refused_while_its_lasting_cost_would_not_fit() 
     let loads = machine.preloaded(&["--quota", "2GiB"], program("hazards/device_malloc.c"));
     assert_eq!(loads.succeeds().stdout, "0 2 2 2 0\n");
 }
+
+#[test]
+fn a_free_that_its_stream_has_not_reached_is_awaited_rather_than_refused_for() {
+    let machine = machine();
+    machine.preloaded(&["--quota", "2GiB"], program("hazards/pending_free.c")).succeeds();
+}

@@ -1,6 +1,6 @@
 //! Allocations that the driver serves itself. We only charge and count them.
 
-use super::Stock;
+use super::{Draw, Stock};
 use crate::backend::{Fault, persist};
 use crate::gpu::Kind;
 use crate::lock::{Apart, Latch, Lock};
@@ -75,8 +75,8 @@ impl Ledger {
 
     /// Enters an allocation that came out of a stock.
     #[inline]
-    pub fn enter_within(&self, key: u64, size: Bytes, stock: &'static Stock) {
-        stock.draw(size);
+    pub fn enter_within(&self, key: u64, draw: Draw) {
+        let Draw { stock, size } = *std::mem::ManuallyDrop::new(draw);
         let (account, kind) = (stock.account, stock.kind);
         self.enter(key, Entry { account, kind, size, owner: 0, cost: Cost::Within(stock) });
     }

@@ -34,7 +34,7 @@ use self::segment::Teardown;
 use self::shelf::{Shelf, Taken, Tick};
 use self::slabs::Slabs;
 use self::spans::Spans;
-pub use self::stock::Stock;
+pub use self::stock::{Draw, Stock};
 use crate::backend::{Backend, Fault};
 use crate::gpu::Kind;
 use crate::lock::{Apart, Latch, Latched, Lock};

@@ -36,18 +36,31 @@ impl Stock {
 
     /// What is charged in whole chunks beyond the allocations.
     pub fn idle(&self) -> Bytes {
-        self.charged() - Bytes(self.drawn.load(Relaxed)).round_up(self.chunk)
+        self.charged() - self.needed()
     }
 
-    /// The least by which the driver must grow the pool to serve `size` more bytes.
     #[inline]
-    pub fn shortfall(&self, size: Bytes) -> Bytes {
-        let needed = Bytes(self.drawn.load(Relaxed)) + size;
-        if needed <= self.charged() {
-            Bytes::ZERO
-        } else {
-            (needed - self.charged()).round_up(self.chunk)
+    fn needed(&self) -> Bytes {
+        Bytes(self.whole_chunks(self.drawn.load(SeqCst)))
+    }
+
+    #[inline]
+    fn whole_chunks(&self, size: u64) -> u64 {
+        (size + self.chunk.0 - 1) & !(self.chunk.0 - 1)
+    }
+
+    /// Counts an allocation before it is made, so that no other thread relies on the same idle
+    /// memory, and the charge for that memory is not released meanwhile.
+    #[inline]
+    pub fn draw(&'static self, size: Bytes) -> Draw {
+        // No pool is this large, and the sum must not wrap.
+        let size = size.min(Bytes(1 << 52));
+        let before = self.drawn.fetch_add(size.0, SeqCst);
+        if before + size.0 > self.peak.load(Relaxed) {
+            self.peak.fetch_max(before + size.0, Relaxed);
         }
+        self.drawn_changed(before, before + size.0);
+        Draw { stock: self, size }
     }
 
     /// How often growth was charged that nobody had paid for. Any thread may be the one to find it,
@@ -57,7 +70,7 @@ impl Stock {
         self.overdrafts.load(SeqCst)
     }
 
-    /// Makes the charge what `reserved` says now.
+    /// Makes the charge what `reserved` says now, but keeps what was charged for calls under way.
     pub fn settle(
         &self,
         paid: Option<(Reservation<'_>, Bytes)>,
@@ -65,19 +78,24 @@ impl Stock {
     ) {
         let _settling = self.settling.lock();
         let before = self.charged();
-        let now = reserved().unwrap_or(before);
+        let reserved = reserved().unwrap_or(before);
         let covered = before + paid.as_ref().map_or(Bytes::ZERO, |&(_, size)| size);
-        if now > covered {
-            self.account.force(self.kind, now - covered);
+        if reserved > covered {
+            self.account.force(self.kind, reserved - covered);
             self.overdrafts.fetch_add(1, SeqCst);
         }
+        // Stored twice: a racing draw either sees the first value, or is seen by the second.
+        let needed = || reserved.max(self.needed().min(covered));
+        let first = needed();
+        self.charged.store(first.0, SeqCst);
+        let now = first.max(needed());
+        self.charged.store(now.0, SeqCst);
         if now < covered {
             self.account.release(self.kind, covered - now);
         }
         if let Some((reservation, _)) = paid {
             reservation.keep();
         }
-        self.charged.store(now.0, SeqCst);
         self.account.idle_changed(self.kind, now.0 as i64 - before.0 as i64);
     }
 
@@ -93,15 +111,6 @@ impl Stock {
     }
 
     #[inline]
-    pub(super) fn draw(&self, size: Bytes) {
-        let before = self.drawn.fetch_add(size.0, Relaxed);
-        if before + size.0 > self.peak.load(Relaxed) {
-            self.peak.fetch_max(before + size.0, Relaxed);
-        }
-        self.drawn_changed(before, before + size.0);
-    }
-
-    #[inline]
     pub(super) fn restore(&self, size: Bytes) {
         let before = self.drawn.fetch_sub(size.0, Relaxed);
         self.drawn_changed(before, before - size.0);
@@ -109,9 +118,30 @@ impl Stock {
 
     #[inline]
     fn drawn_changed(&self, before: u64, now: u64) {
-        let chunks = |drawn: u64| ((drawn + self.chunk.0 - 1) & !(self.chunk.0 - 1)) as i64;
+        let chunks = |drawn: u64| self.whole_chunks(drawn) as i64;
         if chunks(before) != chunks(now) {
             self.account.idle_changed(self.kind, chunks(before) - chunks(now));
         }
+    }
+}
+
+/// An allocation from a stock that is about to be made. Dropping it takes it back.
+pub struct Draw {
+    pub(super) stock: &'static Stock,
+    pub size: Bytes,
+}
+
+impl Draw {
+    /// The least by which the driver must grow the pool for it.
+    #[inline]
+    pub fn shortfall(&self) -> Bytes {
+        (self.stock.needed() - self.stock.charged())
+            .min(Bytes(self.stock.whole_chunks(self.size.0)))
+    }
+}
+
+impl Drop for Draw {
+    fn drop(&mut self) {
+        self.stock.restore(self.size);
     }
 }

@@ -50,13 +50,13 @@ fn failed_driver_calls_change_no_charge() {
 #[test]
 fn a_stock_is_charged_for_what_it_reserves_and_idle_in_whole_chunks() {
     let (ledger, account, kind) = (Ledger::new(), Account::detached(None), Kind::StreamOrdered);
-    let stock = Box::leak(Box::new(Stock::new(account, kind, Bytes::mib(32))));
+    let stock: &Stock = Box::leak(Box::new(Stock::new(account, kind, Bytes::mib(32))));
     let paid = (account.reserve(kind, Bytes::mib(32)).unwrap(), Bytes::mib(32));
     stock.settle(Some(paid), || Some(Bytes::mib(96)));
     assert_eq!(stock.overdrafts(), 1);
-    ledger.enter_within(512, Bytes(256), stock);
+    ledger.enter_within(512, stock.draw(Bytes(256)));
     assert_eq!((account.charged(kind), account.idle(kind)), (Bytes::mib(96), Bytes::mib(64)));
-    assert_eq!(stock.shortfall(Bytes::mib(96)), Bytes::mib(32));
+    assert_eq!(stock.draw(Bytes::mib(96)).shortfall(), Bytes::mib(32));
     ledger.free(512, freed).unwrap();
     assert_eq!(account.idle(kind), Bytes::mib(96));
     stock.settle(None, || Some(Bytes::ZERO));
@@ -70,4 +70,18 @@ fn the_account_is_unsettled_while_the_driver_frees() {
     let before = account.settled().unwrap();
     ledger.free(PAGE.0, || account.settled().map_or(Ok(()), Err)).unwrap();
     assert_ne!(account.settled().unwrap(), before);
+}
+
+#[test]
+fn idle_memory_in_a_stock_serves_one_draw_and_stays_charged_for_it() {
+    let (account, kind, size) = (Account::detached(None), Kind::StreamOrdered, Bytes::mib(64));
+    let stock: &Stock = Box::leak(Box::new(Stock::new(account, kind, Bytes::mib(32))));
+    stock.settle(None, || Some(size));
+    let first = stock.draw(size);
+    assert_eq!((first.shortfall(), stock.draw(size).shortfall()), (Bytes::ZERO, size));
+    stock.settle(None, || Some(Bytes::ZERO));
+    assert_eq!(account.charged(kind), size);
+    drop(first);
+    stock.settle(None, || Some(Bytes::ZERO));
+    assert_eq!(account.charged(kind), Bytes::ZERO);
 }

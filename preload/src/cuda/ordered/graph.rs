@@ -90,7 +90,7 @@ pub fn launch(exec: Exec, stream: Stream, call: impl Call) -> Status {
         }
         plan.largest.iter().for_each(|(_, reserve)| reserve.settle(None));
         for (block, &(size, reserve)) in &plan.kept {
-            LEDGER.enter_within(block.0, size, &reserve.stock);
+            LEDGER.enter_within(block.0, reserve.stock.draw(size));
         }
         plan.reserved.store(plan.reserved_now().0, Relaxed);
     }
@@ -180,9 +180,10 @@ impl Plan {
                 .map(|(_, kept)| kept.0)
                 .sum();
             let least = if self.kept.is_empty() { largest } else { anew };
-            if !as_last_time || reserve.stock.shortfall(least) > Bytes::ZERO {
+            let draw = reserve.stock.draw(least);
+            if !as_last_time || draw.shortfall() > Bytes::ZERO {
                 reserve.supply(
-                    least,
+                    draw,
                     || cuGraphUpload(exec, stream),
                     || _ = cuStreamSynchronize(stream),
                 )?;

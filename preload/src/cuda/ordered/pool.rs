@@ -38,16 +38,19 @@ pub fn allocate(
         cuMemFreeAsync(out.take(), stream);
         cuStreamSynchronize(stream);
     };
-    let outcome = reserve.supply(size, call, undo);
-    match outcome {
-        Ok(()) => {
-            LEDGER.enter_within(out.get().0, size, &reserve.stock);
+    match reserve.supply(reserve.stock.draw(size), call, undo) {
+        Ok(draw) => {
+            LEDGER.enter_within(out.get().0, draw);
             fill::in_order(stream, out.get(), size);
+            Status::SUCCESS
         }
-        Err(Fault::OutOfMemory) => out.set(Address(0)),
-        Err(_) => {}
+        Err(fault) => {
+            if fault == Fault::OutOfMemory {
+                out.set(Address(0));
+            }
+            fault.into()
+        }
     }
-    outcome.into()
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use vramkeeper_core::backend::{Fault, persist};
 use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::lock::Lock;
-use vramkeeper_core::pool::{IDLE_TICKS, Stock};
+use vramkeeper_core::pool::{Draw, IDLE_TICKS, Stock};
 use vramkeeper_core::quota::Reservation;
 use vramkeeper_core::units::Bytes;
 
@@ -131,43 +131,53 @@ impl Reserve {
         }
     }
 
-    /// Makes a call that draws `size` from the pool. The growth that it must cause is refused
+    /// Makes a call that draws from the pool. The growth that it must cause is refused
     /// beforehand. If it causes more and passes a limit, it is undone, and made again if room can
     /// be found.
     #[inline]
-    pub fn supply(&self, size: Bytes, call: impl Call, undo: impl Fn()) -> Result<(), Fault> {
-        if self.stock.shortfall(size) == Bytes::ZERO {
+    pub fn supply(
+        &'static self,
+        draw: Draw,
+        call: impl Call,
+        undo: impl Fn(),
+    ) -> Result<Draw, Fault> {
+        if draw.shortfall() == Bytes::ZERO {
             let overdrafts = self.stock.overdrafts();
             let unchanged = || {
                 self.reserved() == Some(self.stock.charged())
                     && self.stock.overdrafts() == overdrafts
             };
             match call().result() {
-                Ok(()) if unchanged() || self.accept(None, overdrafts) => return Ok(()),
-                Ok(()) => self.retract(&undo),
+                Ok(()) if unchanged() || self.accept(None, overdrafts) => return Ok(draw),
+                Ok(()) => return self.grow(self.retract(draw, &undo), None, call, &undo),
                 Err(Fault::OutOfMemory) => {}
-                error => return error,
+                Err(fault) => return Err(fault),
             }
         }
-        self.grow(size, call, &undo)
+        self.grow(draw.size, Some(draw), call, &undo)
     }
 
+    /// Without a draw, the pool's idle memory has proved of no use to this call. Then all of `size`
+    /// is reserved, and that memory can be given back to make the room.
     #[cold]
-    fn grow(&self, size: Bytes, call: impl Call, undo: &impl Fn()) -> Result<(), Fault> {
+    fn grow(
+        &'static self,
+        size: Bytes,
+        mut draw: Option<Draw>,
+        call: impl Call,
+        undo: &impl Fn(),
+    ) -> Result<Draw, Fault> {
         let Stock { account, kind, .. } = self.stock;
-        let mut expected = self.stock.shortfall(size);
+        let mut expected = draw.as_ref().map_or(size.round_up(CHUNK), Draw::shortfall);
         loop {
             let reservation = account.reserve(kind, expected).map_err(|_| Fault::OutOfMemory)?;
-            // Finding that room may have trimmed this very pool.
-            if self.stock.shortfall(size) <= expected {
-                let overdrafts = self.stock.overdrafts();
-                persist(account, kind, size, || call().result())?;
-                if self.accept(Some((reservation, expected)), overdrafts) {
-                    return Ok(());
-                }
-                self.retract(undo);
+            let draw = draw.take().unwrap_or_else(|| self.stock.draw(size));
+            let overdrafts = self.stock.overdrafts();
+            persist(account, kind, size, || call().result())?;
+            if self.accept(Some((reservation, expected)), overdrafts) {
+                return Ok(draw);
             }
-            expected = self.stock.shortfall(size).max(expected + CHUNK);
+            expected = self.retract(draw, undo).round_up(CHUNK).max(expected + CHUNK);
         }
     }
 
@@ -185,8 +195,12 @@ impl Reserve {
         within
     }
 
-    fn retract(&self, undo: &impl Fn()) {
+    /// Gives the size of the draw.
+    fn retract(&self, draw: Draw, undo: &impl Fn()) -> Bytes {
+        let size = draw.size;
         undo();
+        drop(draw);
         self.trim(Bytes::ZERO);
+        size
     }
 }
