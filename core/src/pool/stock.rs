@@ -71,11 +71,12 @@ impl Stock {
     }
 
     /// Makes the charge what `reserved` says now, but keeps what was charged for calls under way.
+    /// Says whether the two are equal.
     pub fn settle(
         &self,
         paid: Option<(Reservation<'_>, Bytes)>,
         reserved: impl FnOnce() -> Option<Bytes>,
-    ) {
+    ) -> bool {
         let _settling = self.settling.lock();
         let before = self.charged();
         let reserved = reserved().unwrap_or(before);
@@ -97,6 +98,7 @@ impl Stock {
             reservation.keep();
         }
         self.account.idle_changed(self.kind, now.0 as i64 - before.0 as i64);
+        now == reserved
     }
 
     /// Runs `change` while no thread asks the driver about the pool in [`Stock::settle`].

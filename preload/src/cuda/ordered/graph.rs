@@ -88,7 +88,7 @@ pub fn launch(exec: Exec, stream: Stream, call: impl Call) -> Status {
         for block in plan.freed.iter().chain(plan.kept.keys()) {
             let _ = LEDGER.free(block.0, || Ok::<_, Fault>(()));
         }
-        plan.largest.iter().for_each(|(_, reserve)| reserve.settle(None));
+        plan.largest.iter().for_each(|(_, reserve)| _ = reserve.settle(None));
         for (block, &(size, reserve)) in &plan.kept {
             LEDGER.enter_within(block.0, reserve.stock.draw(size));
         }
@@ -100,7 +100,7 @@ pub fn launch(exec: Exec, stream: Stream, call: impl Call) -> Status {
 /// `cuDeviceGraphMemTrim`.
 pub fn trim(ordinal: Ordinal, call: impl Call) -> Status {
     let status = call();
-    device::get(ordinal).inspect(|device| super::settle(device));
+    device::get(ordinal).inspect(|device| _ = super::settle(device));
     status
 }
 

@@ -19,9 +19,12 @@ use super::{capture, context, memory};
 /// How long to wait for the work ahead of a free. It may in turn be waiting for the caller.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Makes the charges what the driver's pools on a card reserve now.
-pub fn settle(device: &Device) {
-    reserve::each_on(device, |reserve| reserve.settle(None));
+/// Makes the charges what the driver's pools on a card reserve now. False if a call that is under
+/// way keeps one higher.
+pub fn settle(device: &Device) -> bool {
+    let mut exact = true;
+    reserve::each_on(device, |reserve| exact &= reserve.settle(None));
+    exact
 }
 
 pub fn tick(device: &Device) {

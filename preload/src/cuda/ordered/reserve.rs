@@ -102,7 +102,8 @@ impl Reserve {
         }
     }
 
-    pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) {
+    /// Says whether the charge is now exactly what the pool reserves.
+    pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) -> bool {
         self.stock.settle(paid, || capture::relaxed(|| self.reserved()))
     }
 

@@ -85,7 +85,7 @@ impl Gauge {
 
     /// Reads NVML, unless `free` shows that nothing has changed. False if it cannot be read.
     pub(super) fn refresh(&self, device: &'static Device, free: Option<Bytes>) -> bool {
-        ordered::settle(device);
+        let exact = ordered::settle(device);
         let account = device.account();
         let mut state = self.state.lock();
         let Some(usage) = &state.usage else { return false };
@@ -108,8 +108,8 @@ impl Gauge {
         }
         let repeats = reading >= state.measured || read() == Some(reading);
         // The driver's own pools shrink at any synchronisation.
-        ordered::settle(device);
-        let sure = repeats && epoch.is_some() && epoch == account.settled();
+        let exact = ordered::settle(device) && exact;
+        let sure = exact && repeats && epoch.is_some() && epoch == account.settled();
         let measured = if sure { reading } else { reading.max(state.measured) };
         state.set(account, measured);
         state.level = level.filter(|_| sure);
