@@ -71,7 +71,7 @@ impl Stock {
     }
 
     /// Makes the charge what `reserved` says now, but keeps what was charged for calls under way.
-    /// Says whether the two are equal.
+    /// Says whether the two are equal. If `reserved` gives nothing, `paid` rolls back.
     pub fn settle(
         &self,
         paid: Option<(Reservation<'_>, Bytes)>,
@@ -79,7 +79,9 @@ impl Stock {
     ) -> bool {
         let _settling = self.settling.lock();
         let before = self.charged();
-        let reserved = reserved().unwrap_or(before);
+        let reserved = reserved();
+        let paid = paid.filter(|_| reserved.is_some());
+        let reserved = reserved.unwrap_or(before);
         let covered = before + paid.as_ref().map_or(Bytes::ZERO, |&(_, size)| size);
         if reserved > covered {
             self.account.force(self.kind, reserved - covered);
@@ -137,8 +139,9 @@ impl Draw {
     /// The least by which the driver must grow the pool for it.
     #[inline]
     pub fn shortfall(&self) -> Bytes {
-        (self.stock.needed() - self.stock.charged())
-            .min(Bytes(self.stock.whole_chunks(self.size.0)))
+        // In this order, another thread that draws and pays in between can only raise the answer.
+        let charged = self.stock.charged();
+        (self.stock.needed() - charged).min(Bytes(self.stock.whole_chunks(self.size.0)))
     }
 }
 

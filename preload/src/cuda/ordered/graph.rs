@@ -88,7 +88,7 @@ pub fn launch(exec: Exec, stream: Stream, call: impl Call) -> Status {
         for block in plan.freed.iter().chain(plan.kept.keys()) {
             let _ = LEDGER.free(block.0, || Ok::<_, Fault>(()));
         }
-        plan.largest.iter().for_each(|(_, reserve)| _ = reserve.settle(None));
+        plan.largest.iter().for_each(|(_, reserve)| _ = reserve.settle());
         for (block, &(size, reserve)) in &plan.kept {
             LEDGER.enter_within(block.0, reserve.stock.draw(size));
         }

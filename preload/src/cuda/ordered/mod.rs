@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// way keeps one higher.
 pub fn settle(device: &Device) -> bool {
     let mut exact = true;
-    reserve::each_on(device, |reserve| exact &= reserve.settle(None));
+    reserve::each_on(device, |reserve| exact &= reserve.settle());
     exact
 }
 

@@ -123,7 +123,7 @@ pub fn destroy(pool: MemPool, call: impl Call) -> Status {
 /// `cuMemPoolTrimTo`.
 pub fn trim(pool: MemPool, call: impl Call) -> Status {
     let status = call();
-    reserve::find(pool).inspect(|reserve| _ = reserve.settle(None));
+    reserve::find(pool).inspect(|reserve| _ = reserve.settle());
     status
 }
 

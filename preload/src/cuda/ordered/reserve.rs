@@ -2,11 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use vramkeeper_core::backend::{Fault, persist};
+use vramkeeper_core::backend::Fault;
 use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::lock::Lock;
 use vramkeeper_core::pool::{Draw, IDLE_TICKS, Stock};
-use vramkeeper_core::quota::Reservation;
 use vramkeeper_core::units::Bytes;
 
 use crate::cuda::api::*;
@@ -85,7 +84,7 @@ impl Reserve {
             }
             status
         });
-        self.settle(None);
+        self.settle();
         status
     }
 
@@ -103,8 +102,8 @@ impl Reserve {
     }
 
     /// Says whether the charge is now exactly what the pool reserves.
-    pub fn settle(&self, paid: Option<(Reservation<'_>, Bytes)>) -> bool {
-        self.stock.settle(paid, || capture::relaxed(|| self.reserved()))
+    pub fn settle(&self) -> bool {
+        self.stock.settle(None, || capture::relaxed(|| self.reserved()))
     }
 
     /// Gives how much the charge fell.
@@ -118,13 +117,13 @@ impl Reserve {
             };
             self.stock.alone(|| capture::relaxed(trim));
         }
-        self.settle(None);
+        self.settle();
         before - self.stock.charged()
     }
 
     /// A pool that we keep warm shrinks to what the last few seconds needed.
     pub fn tick(&self) {
-        self.settle(None);
+        self.settle();
         if self.kept_warm.load(Relaxed)
             && (self.ticks.fetch_add(1, Relaxed) + 1).is_multiple_of(IDLE_TICKS - 1)
         {
@@ -149,7 +148,7 @@ impl Reserve {
                     && self.stock.overdrafts() == overdrafts
             };
             match call().result() {
-                Ok(()) if unchanged() || self.accept(None, overdrafts) => return Ok(draw),
+                Ok(()) if unchanged() || self.accept(overdrafts) => return Ok(draw),
                 Ok(()) => return self.grow(self.retract(draw, &undo), None, call, &undo),
                 Err(Fault::OutOfMemory) => {}
                 Err(fault) => return Err(fault),
@@ -174,20 +173,42 @@ impl Reserve {
             let reservation = account.reserve(kind, expected).map_err(|_| Fault::OutOfMemory)?;
             let draw = draw.take().unwrap_or_else(|| self.stock.draw(size));
             let overdrafts = self.stock.overdrafts();
-            persist(account, kind, size, || call().result())?;
-            if self.accept(Some((reservation, expected)), overdrafts) {
-                return Ok(draw);
+            // The call is made within the settlement. Another thread's would take the growth for
+            // unpaid, and charge it a second time whatever the limit.
+            let (before, mut status) = (self.stock.charged(), Status::UNKNOWN);
+            self.stock.settle(Some((reservation, expected)), || {
+                status = call();
+                status
+                    .is_ok()
+                    .then(|| capture::relaxed(|| self.reserved()).unwrap_or(before + expected))
+            });
+            match status.result() {
+                Ok(()) if self.is_within_limits(overdrafts, before) => return Ok(draw),
+                Ok(()) => {
+                    expected = self.retract(draw, undo).round_up(CHUNK).max(expected + CHUNK);
+                }
+                Err(fault) => {
+                    drop(draw);
+                    if fault != Fault::OutOfMemory || !account.relieve(kind, size) {
+                        return Err(fault);
+                    }
+                    expected = size.round_up(CHUNK);
+                }
             }
-            expected = self.retract(draw, undo).round_up(CHUNK).max(expected + CHUNK);
         }
     }
 
     /// Charges what a call made the pool reserve, and says whether that is within the limits.
     #[cold]
-    fn accept(&self, paid: Option<(Reservation<'_>, Bytes)>, overdrafts: u64) -> bool {
-        let Stock { account, kind, .. } = self.stock;
+    fn accept(&self, overdrafts: u64) -> bool {
         let before = self.stock.charged();
-        self.settle(paid);
+        self.settle();
+        self.is_within_limits(overdrafts, before)
+    }
+
+    /// Takes the stock's overdrafts and charge from before a call that has been settled since.
+    fn is_within_limits(&self, overdrafts: u64, before: Bytes) -> bool {
+        let Stock { account, kind, .. } = self.stock;
         let within = self.stock.overdrafts() == overdrafts
             || account.try_reserve(kind, Bytes::ZERO).is_some();
         if within && self.stock.charged() > before {
