@@ -1,6 +1,6 @@
 //! NVML's memory queries, so that `nvidia-smi` inside a job shows its quota and its use.
 
-mod api;
+pub mod api;
 mod memory;
 
 use self::api::*;

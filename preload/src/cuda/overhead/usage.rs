@@ -14,11 +14,10 @@ use crate::cuda::device::Device;
 use crate::cuda::driver::{cuMemAlloc_v2, cuMemCreate, cuMemFree_v2, cuMemRelease};
 use crate::lookup::imports;
 use crate::nvml::LIBRARY as NVML;
+use crate::nvml::api::{FUNCTION_NOT_FOUND, SUCCESS};
 
-const SUCCESS: u32 = 0;
 const UNINITIALIZED: u32 = 1;
 const INSUFFICIENT_SIZE: u32 = 7;
-const FUNCTION_NOT_FOUND: u32 = 13;
 
 /// The inode that the kernel gives to the first pid namespace.
 const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
