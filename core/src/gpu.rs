@@ -1,5 +1,6 @@
 //! What identifies a card, and the kinds of memory that a program can hold on it.
 
+use std::ffi::CStr;
 use std::fmt;
 
 use crate::units::Bytes;
@@ -18,6 +19,11 @@ impl fmt::Display for Uuid {
         }
         Ok(())
     }
+}
+
+/// The text that a driver wrote into a buffer; empty if it does not end there.
+pub fn text_in(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// A card as its driver describes it.

@@ -56,8 +56,7 @@ def check_route(launcher: Launcher, figure: Figure, program: Path, route: str) -
 
     assert refusal["code"] == OUT_OF_MEMORY
     assert refusal["taken"] >= QUOTA // 4, "refused with most of the quota unused"
-    assert max(held, full) <= QUOTA + TOLERANCE
-    assert peak <= QUOTA + TOLERANCE + refusal["unforeseen"]
+    assert peak <= QUOTA + TOLERANCE
     assert full >= QUOTA - 256 * MIB, "charged for much more than it holds"
     if route == "plain":
         assert held >= QUOTA - 64 * MIB
@@ -73,11 +72,13 @@ def test_driver_route_stops_at_the_quota(
     check_route(launcher, figure, routes, route)
 
 
+@pytest.mark.parametrize("code", ["uncompressed", "compressed"])
 @pytest.mark.parametrize("route", names_in(RUNTIME_ROUTES))
 def test_runtime_route_stops_at_the_quota(
-    launcher: Launcher, figure: Figure, compiler: Compiler, route: str
+    launcher: Launcher, figure: Figure, compiler: Compiler, route: str, code: str
 ) -> None:
-    program = compiler.build(RUNTIME_ROUTES, str(GPU_PROGRAMS / "runtime_globals.cu"))
+    flags = ["-Xfatbin=-compress-all"] if code == "compressed" else []
+    program = compiler.build(RUNTIME_ROUTES, str(GPU_PROGRAMS / "runtime_globals.cu"), *flags)
     check_route(launcher, figure, program, route)
 
 

@@ -30,8 +30,7 @@ fn check_route(machine: Machine, options: &[&str], route: &str) {
     let story = format!("{refusal}; held {} MiB, then {} MiB; {view}", held / MIB, full / MIB);
     assert_eq!(figure(&refusal, "code"), OUT_OF_MEMORY, "{story}");
     assert!(figure(&refusal, "taken") >= QUOTA / 4, "refused too soon: {story}");
-    assert!(held.max(full) <= QUOTA + TOLERANCE, "past the quota: {story}");
-    assert!(peak <= QUOTA + TOLERANCE + figure(&refusal, "unforeseen"), "peak too high: {story}");
+    assert!(held.max(full).max(peak) <= QUOTA + TOLERANCE, "past the quota: {story}");
     assert!(full >= QUOTA - 256 * MIB, "charged for much more than it holds: {story}");
     assert!(route != "plain" || held >= QUOTA - 64 * MIB, "far from the quota: {story}");
 
@@ -99,10 +98,9 @@ fn every_route_to_pinned_memory_stops_at_the_pinned_quota() {
 }
 
 #[test]
-fn a_module_that_names_malloc_is_refused_while_its_lasting_cost_would_not_fit() {
+fn code_that_cannot_be_read_is_measured_and_undone() {
     let machine = machine();
-    let loads = machine.preloaded(&["--quota", "2GiB"], program("hazards/device_malloc.c"));
-    assert_eq!(loads.succeeds().stdout, "0 2 2 2 0\n");
+    machine.preloaded(&["--quota", "2GiB"], program("hazards/unreadable_code.c")).succeeds();
 }
 
 #[test]

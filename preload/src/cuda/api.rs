@@ -124,7 +124,9 @@ macro_rules! handles {
     )*};
 }
 
-handles!(Array, Ctx, Event, Exec, Function, Graph, Library, MemPool, Module, Node, Stream);
+handles!(
+    Array, Ctx, Event, Exec, Function, Graph, GreenCtx, Library, MemPool, Module, Node, Stream
+);
 
 /// `CUdevice`.
 pub type Ordinal = i32;
@@ -159,6 +161,8 @@ pub mod attribute {
     pub const TEXTURE_ALIGNMENT: u32 = 14;
     pub const MULTIPROCESSOR_COUNT: u32 = 16;
     pub const THREADS_PER_MULTIPROCESSOR: u32 = 39;
+    /// Major, then minor.
+    pub const CAPABILITY: [u32; 2] = [75, 76];
     pub const HOST_POINTER_FOR_REGISTERED_MEMORY: u32 = 91;
     pub const VMM: u32 = 102;
     pub const POSIX_FILE_DESCRIPTORS: u32 = 103;

@@ -1,9 +1,8 @@
 //! The cards that this process sees.
 
-use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use vramkeeper_core::gpu::{Gpu, Uuid};
+use vramkeeper_core::gpu::{Gpu, Uuid, text_in};
 use vramkeeper_core::lazy::Lazy;
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::quota::{self, Account};
@@ -58,7 +57,7 @@ impl Device {
             let mut text = [0; 128];
             // SAFETY: the driver writes no more than the length given.
             unsafe { query(text.as_mut_ptr(), text.len() as i32 - 1, ordinal) };
-            CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
+            text_in(&text)
         };
         let gpu = Gpu {
             uuid: Uuid(uuid.unwrap_or([ordinal as u8 + 1; 16])),

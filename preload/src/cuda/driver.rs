@@ -27,6 +27,7 @@ imports! {
     safe fn cuDevicePrimaryCtxRelease_v2(device: Ordinal);
     safe fn cuDevicePrimaryCtxGetState(device: Ordinal, flags: &mut u32, active: &mut i32);
     safe fn cuCtxDestroy_v2(context: Ctx);
+    safe fn cuGreenCtxDestroy(green: GreenCtx);
     safe fn cuCtxGetCurrent(context: &mut Ctx);
     safe fn cuCtxGetDevice(device: &mut Ordinal);
     safe fn cuCtxPushCurrent_v2(context: Ctx);

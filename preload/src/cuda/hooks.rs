@@ -11,6 +11,7 @@ use super::copy::shapes::{self, Copy2D, Copy3D, MemsetNode};
 use super::driver::cuStreamDestroy_v2 as destroy_stream;
 use super::ipc::IpcHandle;
 use super::ordered::{graph, pool};
+use super::overhead::image::Image;
 use super::overhead::{self, code, launch, limits};
 use super::staging::{DOWN, EITHER, UP};
 use super::{allocate, array, capture, copy, device, free, ipc, lifetime, peer, pointer, vmm};
@@ -50,6 +51,9 @@ hooks! {
     cuDevicePrimaryCtxRetain (out: Out<Ctx>, card: Ordinal) => lifetime::retain(out, card, call);
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2 (card: Ordinal) => lifetime::release(card, call);
     cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2 (card: Ordinal) => lifetime::reset(card, call);
+    cuGreenCtxCreate (out: Out<GreenCtx>, resources: Opaque, card: Ordinal, flags: u32)
+        => lifetime::create_green(out, card, call);
+    cuGreenCtxDestroy (green: GreenCtx) => lifetime::destroy_green(green, call);
     cuCtxSetLimit (which: u32, value: Bytes) => limits::set(which, value, call);
     cuCtxEnablePeerAccess (owner: Ctx, flags: u32) => peer::enable(owner, call);
     cuCtxDisablePeerAccess (owner: Ctx) => peer::disable(owner, call);
@@ -155,21 +159,21 @@ hooks! {
     cuDeviceGraphMemTrim (card: Ordinal) => graph::trim(card, call);
 
     // Code and launches.
-    cuModuleLoad (out: Out<Module>, path: Opaque) => code::load_module(out, Address(0), call);
+    cuModuleLoad (out: Out<Module>, path: *const c_char) => code::load_module(out, Image::File(path), call);
     cuModuleLoadData | cuModuleLoadFatBinary (out: Out<Module>, image: Address)
-        => code::load_module(out, image, call);
+        => code::load_module(out, Image::Memory(image), call);
     cuModuleLoadDataEx (out: Out<Module>, image: Address, count: u32, options: Opaque, values: Opaque)
-        => code::load_module(out, image, call);
-    cuModuleUnload (module: Module) => code::unload_module(call);
+        => code::load_module(out, Image::Memory(image), call);
+    cuModuleUnload (module: Module) => code::unload(module.0, call);
     cuModuleGetFunction (out: Opaque, module: Module, name: Opaque) => overhead::with_room(call);
     cuLibraryLoadData (
         out: Out<Library>, image: Address, jit: Opaque, jit_values: Opaque, jit_count: u32,
         options: *const u32, values: Opaque, count: u32,
-    ) => code::load_library_data(out, image, (options, count), call);
+    ) => code::load_library(out, (Image::Memory(image), code::is_preserved(options, count)), call);
     cuLibraryLoadFromFile (
-        out: Out<Library>, path: Opaque, jit: Opaque, jit_values: Opaque, jit_count: u32,
+        out: Out<Library>, path: *const c_char, jit: Opaque, jit_values: Opaque, jit_count: u32,
         options: Opaque, values: Opaque, count: u32,
-    ) => code::load_library(out, Address(0), call);
+    ) => code::load_library(out, (Image::File(path), false), call);
     cuLibraryUnload (library: Library) => code::unload_library(library, call);
     cuLibraryGetModule (out: Opaque, library: Library) => code::use_library(library, call);
     cuLibraryGetGlobal | cuLibraryGetManaged (out: Opaque, size: Opaque, library: Library, name: Opaque)

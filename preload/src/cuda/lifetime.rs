@@ -2,6 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use vramkeeper_core::backend::Fault;
+use vramkeeper_core::lock::Lock;
+use vramkeeper_core::table::{Table, table};
+use vramkeeper_core::units::Bytes;
 use vramkeeper_core::{leaks, staging};
 
 use super::api::*;
@@ -10,42 +14,59 @@ use super::device::{self, Device};
 use super::driver::*;
 use super::{allocate, array, capture, ipc, overhead, peer};
 
+static GREEN: Lock<Table<GreenCtx, Ordinal>> = Lock::new(table());
+
 /// `cuCtxCreate`, in each of its versions.
 pub fn create(out: Out<Ctx>, ordinal: Ordinal, call: impl Call) -> Status {
     let Some(device) = device::get(ordinal).filter(|_| !out.is_null()) else { return call() };
-    admit(out, device, Role::Created, call, |context| {
-        destroy(context.handle(), || cuCtxDestroy_v2(context.handle()))
-    })
+    let create = || call().result().map(|()| context::enter(out.get(), device, Role::Created));
+    let undo = |_| {
+        let handle = out.take();
+        destroy(handle, || cuCtxDestroy_v2(handle))
+    };
+    overhead::admit_context(device, create, undo).into()
 }
 
 /// `cuDevicePrimaryCtxRetain`.
 pub fn retain(out: Out<Ctx>, ordinal: Ordinal, call: impl Call) -> Status {
     let Some(device) = device::get(ordinal).filter(|_| !out.is_null()) else { return call() };
+    hold_primary(device, || call().result().map(|()| out.take())).map(|ctx| out.set(ctx)).into()
+}
+
+fn hold_primary(
+    device: &'static Device,
+    retain: impl Fn() -> Result<Ctx, Fault>,
+) -> Result<Ctx, Fault> {
     // Threads that race here share one context, and must not each reserve its cost. Nor may one
     // bring the context back before another's release has seen it end.
     let _one_at_a_time = device.gauge.creating.lock();
     if context::primary(device).is_some() {
-        return call();
+        return retain();
     }
-    admit(out, device, Role::Primary, call, |context| {
-        let call = || cuDevicePrimaryCtxRelease_v2(ordinal);
-        end_if(Some(context), call, || !context::is_primary_active(ordinal))
-    })
+    let create = || retain().map(|handle| context::enter(handle, device, Role::Primary));
+    let undo = |context| {
+        let call = || cuDevicePrimaryCtxRelease_v2(device.ordinal);
+        end_if(Some(context), call, || !context::is_primary_active(device.ordinal))
+    };
+    overhead::admit_context(device, create, undo).map(Context::handle)
 }
 
-fn admit(
-    out: Out<Ctx>,
-    device: &'static Device,
-    role: Role,
-    call: impl Call,
-    undo: impl Fn(&'static Context) -> Status,
-) -> Status {
-    let create = || call().result().map(|()| context::enter(out.get(), device, role));
-    let undo = |context| {
-        out.set(Ctx::default());
-        undo(context)
-    };
-    overhead::admit_context(device, create, undo).into()
+/// `cuGreenCtxCreate`, which retains the card's primary context. That is admitted first.
+pub fn create_green(out: Out<GreenCtx>, ordinal: Ordinal, call: impl Call) -> Status {
+    let Some(device) = device::get(ordinal) else { return call() };
+    let held = hold_primary(device, || ask(|handle| cuDevicePrimaryCtxRetain(handle, ordinal)));
+    let created = held.and_then(|_| {
+        let created = overhead::admit(Bytes::ZERO, call, || cuGreenCtxDestroy(out.take()));
+        release(ordinal, || cuDevicePrimaryCtxRelease_v2(ordinal));
+        created
+    });
+    created.inspect(|_| _ = GREEN.lock().insert(out.get(), ordinal)).into()
+}
+
+/// `cuGreenCtxDestroy`, which releases the primary context.
+pub fn destroy_green(green: GreenCtx, call: impl Call) -> Status {
+    let ordinal = GREEN.lock().remove(&green);
+    ordinal.map_or_else(call, |ordinal| release(ordinal, call))
 }
 
 /// `cuCtxDestroy`.

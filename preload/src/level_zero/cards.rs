@@ -1,9 +1,8 @@
 //! From device handles to cards. A sub-device is charged to the card that it is part of.
 
-use std::ffi::CStr;
 use std::sync::{OnceLock, PoisonError, RwLock};
 
-use vramkeeper_core::gpu::{Gpu, Kind, Uuid};
+use vramkeeper_core::gpu::{Gpu, Kind, Uuid, text_in};
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::quota::{self, Account};
 use vramkeeper_core::settings;
@@ -113,8 +112,7 @@ pub fn identify(properties: &ze_device_properties_t, total: Bytes, pci: String) 
     let uuid = Uuid(properties.uuid);
     let cards = &mut KNOWN.write().unwrap_or_else(PoisonError::into_inner).cards;
     cards.iter().copied().find(|card| card.gpu.uuid == uuid).unwrap_or_else(|| {
-        let name = CStr::from_bytes_until_nul(&properties.name).unwrap_or_default();
-        let name = name.to_string_lossy().into_owned();
+        let name = text_in(&properties.name);
         let gpu = Gpu { uuid, ordinal: cards.len() as u32, name, pci, total };
         cards.push(Box::leak(Box::new(Card { gpu, account: OnceLock::new() })));
         cards[cards.len() - 1]

@@ -1,8 +1,6 @@
 //! Cuts the driver's answer down to the quota. Without a quota it stays as it is.
 
-use std::ffi::CStr;
-
-use vramkeeper_core::gpu::{Gpu, Uuid};
+use vramkeeper_core::gpu::{Gpu, Uuid, text_in};
 use vramkeeper_core::quota::{self, View};
 use vramkeeper_core::units::Bytes;
 
@@ -40,17 +38,13 @@ fn view(device: Device, free: Bytes, usable: Bytes) -> Option<View> {
     nvmlDeviceGetPciInfo_v3(device, &mut pci);
     let index = (nvmlDeviceGetIndex(device, &mut index) == SUCCESS).then_some(index);
     let gpu = Gpu {
-        uuid: parse_uuid(&text(&uuid))?,
+        uuid: parse_uuid(&text_in(&uuid))?,
         ordinal: index.unwrap_or(0),
-        name: text(&name),
-        pci: text(&pci.bus_id),
+        name: text_in(&name),
+        pci: text_in(&pci.bus_id),
         total: usable,
     };
     quota::monitor_view(&gpu, index, free, usable)
-}
-
-fn text(buffer: &[u8]) -> String {
-    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Reads `GPU-` or `MIG-` and 32 hexadecimal digits.

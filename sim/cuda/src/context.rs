@@ -43,6 +43,8 @@ pub struct Context {
     pub legacy_stream: Handle,
     pub thread_streams: Vec<(ThreadId, Handle)>,
     pub chunks: Chunks,
+    /// What the driver's own functions add to each thread's stack.
+    call_stack: u64,
     charge: Charge,
     heap: Option<Charge>,
 }
@@ -69,12 +71,24 @@ impl Context {
         valid(limit != HEAP_LIMIT || self.heap.is_none())?;
         if limit == STACK_LIMIT {
             valid(value <= MOST_LOCAL_MEMORY)?;
-            let threads = multiprocessors() * THREADS_PER_MULTIPROCESSOR;
-            let stacks = value.saturating_sub(DEFAULT_LIMITS[STACK_LIMIT]) * threads;
-            self.charge.resize(cards().machine.context_cost + stacks.next_multiple_of(GRANULE))?;
+            self.resize_stacks(value + self.call_stack)?;
         }
         self.limits[limit] = value;
         Ok(())
+    }
+
+    /// Makes room for code that calls the driver's functions. Only the context's end returns it.
+    pub fn support(&mut self, call_stack: u64) -> Outcome {
+        let call_stack = call_stack.max(self.call_stack);
+        self.resize_stacks(self.limits[STACK_LIMIT] + call_stack)?;
+        self.call_stack = call_stack;
+        Ok(())
+    }
+
+    fn resize_stacks(&mut self, size: u64) -> Outcome {
+        let threads = multiprocessors() * THREADS_PER_MULTIPROCESSOR;
+        let stacks = size.saturating_sub(DEFAULT_LIMITS[STACK_LIMIT]) * threads;
+        self.charge.resize(cards().machine.context_cost + stacks.next_multiple_of(GRANULE))
     }
 
     /// Takes the memory that kernels need before they can run.
@@ -157,6 +171,7 @@ impl Driver {
         let context = Context {
             charge: Charge::new(device, cards().machine.context_cost)?,
             heap: None,
+            call_stack: 0,
             device,
             id: new_handle(),
             flags,

@@ -24,6 +24,8 @@ use crate::work::ticket::Pending;
 pub struct Driver {
     pub devices: Vec<DeviceState>,
     pub contexts: BTreeMap<Handle, Context>,
+    /// The device of each, and its primary context.
+    pub green_contexts: BTreeMap<Handle, (i32, Handle)>,
     /// The fault of a context that has ended. No context can be made after one.
     pub fatal: Option<Error>,
     pub blocks: Blocks,

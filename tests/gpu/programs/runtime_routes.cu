@@ -145,13 +145,13 @@ static Step after_resets(int index) {
 static const Route ROUTES[] = {
     {"plain", plain},
     {"globals", globals, PERMANENT},
-    {"globals-too-big-by-launch", globals_too_big<launch_with_globals>, UNFORESEEN},
-    {"globals-too-big-by-copy", globals_too_big<copy_to_globals>, UNFORESEEN},
-    {"local-arrays", local_arrays, UNFORESEEN},
+    {"globals-too-big-by-launch", globals_too_big<launch_with_globals>},
+    {"globals-too-big-by-copy", globals_too_big<copy_to_globals>},
+    {"local-arrays", local_arrays},
     {"stack-limit", stack_limit},
     {"heap", heap, PERMANENT},
     {"heap-too-big", heap_too_big},
-    {"first-kernel-when-full", first_kernel_when_full, UNFORESEEN},
+    {"first-kernel-when-full", first_kernel_when_full},
     {"graph-node", graph_node},
     {"after-resets", after_resets},
 };

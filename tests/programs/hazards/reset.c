@@ -1,4 +1,4 @@
-// Fills most of its memory in contexts that end in each of the four ways, and never frees.
+// Fills most of its memory in contexts that end in each of the five ways, and never frees.
 #define CUDA_ENABLE_DEPRECATED
 #include "hazard.h"
 
@@ -9,6 +9,22 @@ static CUdeviceptr occupy(void) {
     OK(cuMemAllocManaged(&block, 100 * MIB, CU_MEM_ATTACH_GLOBAL));
     OK(cuMemAlloc(&block, 1000 * MIB));
     return filled(1000, 7);
+}
+
+// The green context is all that holds the primary one, whose memory it uses.
+static void occupy_green(void) {
+    CUdevResource processors;
+    CUdevResourceDesc resources;
+    CUgreenCtx green;
+    CUcontext context;
+    OK(cuDeviceGetDevResource(0, &processors, CU_DEV_RESOURCE_TYPE_SM));
+    OK(cuDevResourceGenerateDesc(&resources, &processors, 1));
+    OK(cuGreenCtxCreate(&green, resources, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    OK(cuCtxFromGreenCtx(&context, green));
+    OK(cuCtxSetCurrent(context));
+    OK(cuMemFree(filled(3 * MIB, 1)));
+    EQUAL(content(occupy(), 1000), 7);
+    OK(cuGreenCtxDestroy(green));
 }
 
 int main(void) {
@@ -28,6 +44,7 @@ int main(void) {
     start(0);
     occupy();
     OK(cuDevicePrimaryCtxRelease(0));
+    occupy_green();
     start(0);
     occupy();
     OK(cuDevicePrimaryCtxReset(0));

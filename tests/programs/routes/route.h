@@ -27,12 +27,10 @@ struct Step {
 };
 
 enum Trait {
-    // The cost shows only after the call, so one step may pass the quota until it is undone.
-    UNFORESEEN = 1,
     // NVML does not count this memory towards the process.
-    UNLISTED = 2,
+    UNLISTED = 1,
     // Half of the quota or less can be had again, since the driver keeps the rest for good.
-    PERMANENT = 4,
+    PERMANENT = 2,
 };
 
 struct Route {
@@ -91,8 +89,8 @@ inline void drive(const Route &route) {
     Step step{};
     for (int index = 0; taken < CEILING && !(step = route.take(index)).code; index++)
         taken += step.bytes;
-    printf("refused code=%d taken=%zu unforeseen=%zu unlisted=%zu\n", step.code, taken,
-           route.traits & UNFORESEEN ? step.bytes : 0, route.traits & UNLISTED ? taken : 0);
+    printf("refused code=%d taken=%zu unlisted=%zu\n", step.code, taken,
+           route.traits & UNLISTED ? taken : 0);
     pause_for_watcher();
 
     size_t added = 0;

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "allocations.h"
+#include "code.h"
 #include "hidden_costs.h"
 #include "stream_ordered.h"
 
@@ -81,13 +82,19 @@ static const Route ROUTES[] = {
     {"graph-node", graph_node},
     {"graph-captured", graph_captured},
     {"graph-scratch", graph_scratch},
-    {"contexts", contexts, UNFORESEEN},
+    {"contexts", contexts},
     {"after-destroyed-contexts", after_destroyed_contexts},
-    {"module-globals", module_globals, UNFORESEEN},
-    {"library-globals-by-lookup", library_globals<false>, UNFORESEEN},
-    {"library-globals-by-launch", library_globals<true>, UNFORESEEN},
+    {"module-globals", module_globals},
+    {"module-from-file", module_from_file},
+    {"managed-globals", managed_globals, UNLISTED},
+    {"library-globals-by-lookup", library_globals<false, false>},
+    {"library-globals-by-launch", library_globals<true, false>},
+    {"preserved-library-globals", library_globals<true, true>},
+    {"printf-when-full", call_when_full<ptx_with_printf>},
+    {"malloc-when-full", call_when_full<ptx_with_malloc>},
+    {"printf-again-when-full", call_again_when_full},
     {"stack-limit", stack_limit},
-    {"local-memory", local_memory, UNFORESEEN},
+    {"local-memory", local_memory},
     {"heap", heap, PERMANENT},
     {"heap-too-big", heap_too_big},
     {"many-threads", many_threads},

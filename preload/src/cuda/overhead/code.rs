@@ -1,73 +1,118 @@
 //! Modules and libraries, whose global variables may be of any size.
 //!
-//! A library's data is loaded lazily, at a time when the program already holds handles into it, so
-//! that load cannot be undone. Under a limit, a copy of the library is loaded first to learn the cost.
+//! Under a limit their cost is read from the image and refused beforehand. An image that cannot be
+//! read is loaded, measured and perhaps unloaded. A library's data is loaded lazily, when the program
+//! already holds handles into it, so there that is done to a copy.
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 
 use vramkeeper_core::backend::Fault;
 use vramkeeper_core::lock::Lock;
 use vramkeeper_core::table::{Table, table};
 use vramkeeper_core::units::{Address, Bytes};
 
-use super::{admit, allocator, limited, watch};
+use super::image::{self, Image, Needs};
+use super::{admit, is_eager, limited, watch};
 use crate::cuda::api::*;
-use crate::cuda::device::Device;
-use crate::cuda::driver::*;
-use crate::cuda::{capture, context, device};
+use crate::cuda::context::{self, Context};
+use crate::cuda::device::{self, Device};
+use crate::cuda::{capture, driver::*};
 
 /// The `CUlibraryOption` by which the program promises to keep the image until it unloads it.
 const BINARY_IS_PRESERVED: u32 = 1;
 
-/// The libraries whose images can be loaded again.
-static IMAGES: Lock<Table<Library, Address>> = Lock::new(table());
+/// What is known of a library that each context loads when it first uses it.
+#[derive(Clone, Copy)]
+enum Pending {
+    /// The runtime registers thousands of libraries and uses few, so these are read only then.
+    Preserved(Address),
+    Read(Needs),
+}
+
+static PENDING: Lock<Table<Library, Pending>> = Lock::new(table());
 
 /// `cuModuleLoad` and its kin.
 ///
 /// # Safety
-/// `image` must be the call's, or null for a file.
-pub unsafe fn load_module(out: Out<Module>, image: Address, call: impl Call) -> Status {
+/// `image` must be the call's.
+pub unsafe fn load_module(out: Out<Module>, image: Image, call: impl Call) -> Status {
     // SAFETY: the caller's promise.
-    unsafe { allocator::admit(image, call, || cuModuleUnload(out.take())) }.into()
+    unsafe { load_now(image, call, || out.get().0, || cuModuleUnload(out.take())) }
 }
 
-/// `cuLibraryLoadData`.
+/// Whether the options of `cuLibraryLoadData` promise that its image stays.
 ///
 /// # Safety
-/// `image` must be the call's, and `options` must be null or hold `count` elements.
-pub unsafe fn load_library_data(
-    out: Out<Library>,
-    image: Address,
-    (options, count): (*const u32, u32),
-    call: impl Call,
-) -> Status {
+/// `options` must be null or hold `count` elements.
+pub unsafe fn is_preserved(options: *const u32, count: u32) -> bool {
     // SAFETY: the caller's promise.
     let preserves = |at: u32| unsafe { *options.add(at as usize) } == BINARY_IS_PRESERVED;
-    if options.is_null() || !(0..count).any(preserves) {
+    !options.is_null() && (0..count).any(preserves)
+}
+
+/// `cuLibraryLoadData` and `cuLibraryLoadFromFile`.
+///
+/// # Safety
+/// `image` must be the call's.
+pub unsafe fn load_library(
+    out: Out<Library>,
+    (image, preserved): (Image, bool),
+    call: impl Call,
+) -> Status {
+    let undo = || cuLibraryUnload(out.take());
+    let pending = match image {
+        _ if is_eager() => None,
+        Image::Memory(start) if preserved => Some(Pending::Preserved(start)),
         // SAFETY: the caller's promise.
-        return unsafe { load_library(out, image, call) };
-    }
-    let status = Status::from(admit(Bytes::ZERO, call, || cuLibraryUnload(out.take())));
+        _ => first_limited().and_then(|device| unsafe { image.needs(device) }).map(Pending::Read),
+    };
+    let Some(pending) = pending else {
+        let at_once = limited().is_some();
+        let load = || match call() {
+            Status::SUCCESS if at_once => capture::relaxed(|| load_data(out.get())),
+            status => status,
+        };
+        // SAFETY: the caller's promise.
+        return unsafe { load_now(image, load, || out.get().0, undo) };
+    };
+    let status = Status::from(admit(Bytes::ZERO, call, undo));
     // Under a limit that came later, the data might be loaded already and be paid for twice.
-    if status.is_ok() && device::all().iter().any(|device| device.began_limited) {
-        IMAGES.lock().insert(out.get(), image);
+    if status.is_ok() && first_limited().is_some() {
+        PENDING.lock().insert(out.get(), pending);
     }
     status
 }
 
-/// Loads a library that cannot be copied. Under a limit its data is loaded at once, while the load
-/// can still be undone.
-///
+fn first_limited() -> Option<&'static Device> {
+    device::all().iter().find(|device| device.began_limited)
+}
+
 /// # Safety
-/// As for [`load_module`].
-pub unsafe fn load_library(out: Out<Library>, image: Address, call: impl Call) -> Status {
-    let eager = limited().is_some();
-    let load = || {
-        let status = call();
-        if eager && status.is_ok() { capture::relaxed(|| load_data(out.get())) } else { status }
-    };
+/// `image` must be what `load` gives the driver.
+unsafe fn load_now(
+    image: Image,
+    load: impl Call,
+    loaded: impl FnOnce() -> u64,
+    undo: impl Fn() -> Status,
+) -> Status {
+    let Some(context) = limited() else { return super::with_room(load) };
     // SAFETY: the caller's promise.
-    unsafe { allocator::admit(image, load, || cuLibraryUnload(out.take())) }.into()
+    let needs = unsafe { image.needs(context.device) }.unwrap_or_default();
+    let expected = image::cost(needs, context);
+    let admitted = || admit(expected, noting_stack(needs, context, load), undo).into();
+    image::with_managed(needs, context, admitted, loaded)
+}
+
+/// The stacks stay enlarged even if the load is then undone.
+fn noting_stack(needs: Needs, context: &Context, load: impl Call) -> impl Call {
+    move || {
+        let status = load();
+        if status.is_ok() {
+            context.watch.call_stack.fetch_max(needs.call_stack, Relaxed);
+        }
+        status
+    }
 }
 
 /// Loads a new library's data into the current context, or unloads it for lack of memory. Other
@@ -80,17 +125,21 @@ fn load_data(library: Library) -> Status {
     Status::OUT_OF_MEMORY
 }
 
-/// `cuModuleUnload`. The handles of its kernels may be reused.
-pub fn unload_module(call: impl Call) -> Status {
+/// `cuModuleUnload`, which may fail, as under a capture. The handles of its kernels may be reused.
+pub fn unload(code: u64, call: impl Call) -> Status {
     context::each(|context| context.watch.launched.lock().clear());
-    watch(Bytes::ZERO, call)
+    let status = watch(Bytes::ZERO, call);
+    if status.is_ok() {
+        context::each(|context| image::forget_managed(context, |other| other == code));
+    }
+    status
 }
 
 /// `cuLibraryUnload`.
 pub fn unload_library(library: Library, call: impl Call) -> Status {
-    IMAGES.lock().remove(&library);
+    PENDING.lock().remove(&library);
     context::each(|context| _ = context.watch.loaded.lock().remove(&library));
-    unload_module(call)
+    unload(library.0, call)
 }
 
 /// A call that loads a kernel's library into the current context.
@@ -106,29 +155,44 @@ pub fn use_kernel(kernel: Function, call: impl Call) -> Status {
 
 /// A call that loads a library into the current context.
 pub fn use_library(library: Library, call: impl Call) -> Status {
-    let Some(context) =
-        limited().filter(|context| !context.watch.loaded.lock().contains_key(&library))
-    else {
-        return super::with_room(call);
-    };
-    // Unloading the copy waits for the device, which a capture does not allow.
-    let image = IMAGES.lock().get(&library).copied().filter(|_| !capture::any_open());
-    let expected = match image.map(|image| capture::relaxed(|| cost_of(image, context.device))) {
-        Some(Err(Fault::OutOfMemory)) => return Status::OUT_OF_MEMORY,
-        Some(Ok(cost)) => cost,
-        _ => Bytes::ZERO,
-    };
-    let load = || capture::relaxed(|| ask(|module| cuLibraryGetModule(module, library))).into();
-    let status = watch(expected, load);
-    if status == Status::OUT_OF_MEMORY {
-        return status;
+    let is_new = |context: &&Context| !context.watch.loaded.lock().contains_key(&library);
+    let Some(context) = limited().filter(is_new) else { return super::with_room(call) };
+    // Threads that race here share one load, and must not each reserve its cost.
+    let one_at_a_time = context.watch.loading.lock();
+    if is_new(&context) {
+        if load_pending(library, context) == Status::OUT_OF_MEMORY {
+            return Status::OUT_OF_MEMORY;
+        }
+        context.watch.loaded.lock().insert(library, ());
     }
-    context.watch.loaded.lock().insert(library, ());
+    drop(one_at_a_time);
     watch(Bytes::ZERO, call)
 }
 
-/// What loading the library will add, now that a copy of it has come and gone.
-fn cost_of(image: Address, device: &Device) -> Result<Bytes, Fault> {
+fn load_pending(library: Library, context: &'static Context) -> Status {
+    let pending = PENDING.lock().get(&library).copied();
+    let needs = match pending {
+        // SAFETY: the program keeps the image.
+        Some(Pending::Preserved(start)) => unsafe { Image::Memory(start).needs(context.device) }
+            .map_or_else(|| try_copy(start, context.device), Ok),
+        Some(Pending::Read(needs)) => Ok(needs),
+        None => Ok(Needs::default()),
+    };
+    if needs == Err(Fault::OutOfMemory) {
+        return Status::OUT_OF_MEMORY;
+    }
+    let needs = needs.unwrap_or_default();
+    let load = || capture::relaxed(|| ask(|module| cuLibraryGetModule(module, library))).into();
+    let watched = || watch(image::cost(needs, context), noting_stack(needs, context, load));
+    image::with_managed(needs, context, watched, || library.0)
+}
+
+/// What loading a library will add, now that a copy of it has come and gone.
+fn try_copy(image: Address, device: &Device) -> Result<Needs, Fault> {
+    // Unloading the copy waits for the device, which a capture does not allow.
+    if capture::any_open() {
+        return Err(Fault::Unsuited);
+    }
     let copy = Cell::new(Library::default());
     let load = || {
         let (none, no_values) = (std::ptr::null(), std::ptr::null());
@@ -139,7 +203,7 @@ fn cost_of(image: Address, device: &Device) -> Result<Bytes, Fault> {
         loaded.inspect(|&library| copy.set(library)).map_or_else(Status::from, load_data)
     };
     let unload = || cuLibraryUnload(copy.get());
-    // SAFETY: the program keeps the image.
-    unsafe { allocator::admit(image, load, unload) }?;
-    Ok(device.gauge.fall_during(|| watch(Bytes::ZERO, unload)))
+    admit(Bytes::ZERO, load, unload)?;
+    let globals = device.gauge.fall_during(|| watch(Bytes::ZERO, unload)).0;
+    Ok(Needs { globals, ..Needs::default() })
 }

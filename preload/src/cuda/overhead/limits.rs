@@ -4,7 +4,7 @@ use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::units::Bytes;
 
-use super::{admit, allocator, limited};
+use super::{admit, limited};
 use crate::cuda::api::*;
 use crate::cuda::capture;
 use crate::cuda::context::{self, Context};
@@ -13,12 +13,7 @@ use crate::cuda::driver::*;
 
 /// Buffers that are charged ahead of time, since the launch that takes them cannot be undone.
 #[derive(Default)]
-pub struct Promises {
-    buffers: [Bytes; 2],
-    /// A program that sizes these buffers is about to load a module that names `malloc`. Its cost is
-    /// held for as long as any buffer is.
-    support: Bytes,
-}
+pub struct Promises([Bytes; 2]);
 
 const PROMISED: [u32; 2] = [limit::PRINTF, limit::HEAP];
 
@@ -27,7 +22,7 @@ impl Promises {
     /// resize a buffer that exists. The context must be current.
     pub(super) fn redeem(&mut self, device: &'static Device) {
         for (size, which) in
-            self.buffers.iter_mut().zip(PROMISED).filter(|(size, _)| **size > Bytes::ZERO)
+            self.0.iter_mut().zip(PROMISED).filter(|(size, _)| **size > Bytes::ZERO)
         {
             let resize = |size| capture::relaxed(|| cuCtxSetLimit(which, size));
             match resize(*size + PAGE) {
@@ -38,21 +33,10 @@ impl Promises {
                 _ => {}
             }
         }
-        if self.support > Bytes::ZERO && self.buffers == [Bytes::ZERO; 2] {
-            self.cancel(device);
-        }
     }
 
     pub(super) fn cancel(&mut self, device: &'static Device) {
-        device.account().release(Kind::Overhead, std::mem::take(self).total());
-    }
-
-    pub(super) fn covers_allocator(&self) -> bool {
-        self.support > Bytes::ZERO
-    }
-
-    fn total(&self) -> Bytes {
-        self.buffers[0] + self.buffers[1] + self.support
+        device.account().release(Kind::Overhead, std::mem::take(self).0.into_iter().sum());
     }
 }
 
@@ -80,30 +64,19 @@ pub fn stack_growth(device: &Device, size: Bytes) -> Bytes {
     Bytes(more.0.saturating_mul(device.threads()))
 }
 
-/// Has the driver make the stacks anew at `size`, without what code since unloaded had added.
-pub(super) fn refit_stacks(size: Bytes) -> Status {
-    capture::relaxed(|| {
-        cuCtxSetLimit(limit::STACK, Bytes::ZERO);
-        cuCtxSetLimit(limit::STACK, size)
-    })
-}
-
 fn promise(context: &'static Context, index: usize, size: Bytes, call: impl Call) -> Status {
     let account = context.device.account();
-    let support = allocator::cost(context.device);
-    let (wanted, held) = (size + support, |old: &Promises| old.buffers[index] + old.support);
-    let more = wanted - held(&context.watch.promises.lock());
+    let more = size - context.watch.promises.lock().0[index];
     let Ok(reservation) = account.reserve(Kind::Overhead, more) else {
         return Status::OUT_OF_MEMORY;
     };
     let mut promises = context.watch.promises.lock();
     let status = call();
     if status.is_ok() {
-        let covered = held(&promises) + more;
-        (promises.buffers[index], promises.support) = (size, support);
-        account.force(Kind::Overhead, wanted - covered);
+        let covered = std::mem::replace(&mut promises.0[index], size) + more;
+        account.force(Kind::Overhead, size - covered);
         reservation.keep();
-        account.release(Kind::Overhead, covered - wanted);
+        account.release(Kind::Overhead, covered - size);
     }
     status
 }

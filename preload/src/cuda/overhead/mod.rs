@@ -4,14 +4,15 @@
 //! a millisecond, so it is only done when the card's free memory has changed: by the keeper, and
 //! under a limit also around each call that can add to it.
 
-mod allocator;
 pub mod code;
 mod gauge;
+pub mod image;
 pub mod launch;
 pub mod limits;
 pub mod usage;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use vramkeeper_core::backend::{Fault, persist};
@@ -42,16 +43,19 @@ pub struct Watch {
     launched: Latch<Table<Function, ()>>,
     /// Libraries whose data has been loaded.
     loaded: Lock<Table<Library, ()>>,
+    /// Held while a library's data is loaded.
+    loading: Lock<()>,
+    /// The size of the managed variables of each module and library.
+    managed: Lock<Table<u64, Bytes>>,
+    /// The largest [`image::Needs::call_stack`] of the code that has been loaded.
+    call_stack: AtomicU64,
     promises: Lock<limits::Promises>,
-    /// Whether a module that names `malloc` has been loaded.
-    has_allocator: AtomicBool,
 }
 
-/// Makes a call that may add to the overhead, and gives what it added. `expected` is refused
-/// beforehand. If the call takes more and passes a limit, it is undone, and made again if room can
-/// be found.
-pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Result<Bytes, Fault> {
-    let Some(context) = limited() else { return with_room(call).result().map(|()| Bytes::ZERO) };
+/// Makes a call that may add to the overhead. `expected` is refused beforehand. If the call takes more
+/// and passes a limit, it is undone, and made again if room can be found.
+pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Result<(), Fault> {
+    let Some(context) = limited() else { return with_room(call).result() };
     let (stack, before) = (limits::get(limit::STACK), context.device.gauge.measured());
     let attempt = |expected| measured(context, expected, call).map(|cost| ((), cost));
     let undo = |()| {
@@ -59,7 +63,8 @@ pub fn admit(expected: Bytes, call: impl Call, undo: impl Fn() -> Status) -> Res
         match stack {
             // A graph may have enlarged every thread's stack, which outlasts them.
             Ok(size) if context.device.gauge.measured() > before + PAGE => {
-                measured(context, Bytes::ZERO, || limits::refit_stacks(size)).into()
+                let restore = || capture::relaxed(|| cuCtxSetLimit(limit::STACK, size));
+                measured(context, Bytes::ZERO, restore).into()
             }
             _ => undone.into(),
         }
@@ -98,7 +103,7 @@ pub fn admit_context(
     device: &'static Device,
     create: impl Fn() -> Result<&'static Context, Fault>,
     undo: impl Fn(&'static Context) -> Status,
-) -> Result<Bytes, Fault> {
+) -> Result<&'static Context, Fault> {
     let estimate = context_estimate(device);
     let attempt = |expected| {
         let before = device.gauge.measured();
@@ -115,11 +120,17 @@ pub fn admit_context(
 /// Starting NVML holds the driver up for 17 ms. That can wait until the program is under way, unless
 /// a limit is so tight, or the context so unusual, that the estimate's error could matter by then.
 fn can_wait(device: &'static Device) -> bool {
-    let roomy = |limit: Bytes| {
-        limit.0 / 8 >= context_estimate(device).0
-            && std::env::var_os("CUDA_MODULE_LOADING").is_none_or(|mode| mode != "EAGER")
-    };
+    let roomy = |limit: Bytes| limit.0 / 8 >= context_estimate(device).0 && !is_eager();
     !usage::has_started() && device.account().limit().is_none_or(roomy)
+}
+
+/// Whether the driver loads a library's data into every context, used or not.
+fn is_eager() -> bool {
+    static EAGER: OnceLock<bool> = OnceLock::new();
+    *EAGER.get_or_init(|| {
+        let mode = ["CUDA_MODULE_DATA_LOADING", "CUDA_MODULE_LOADING"].map(std::env::var_os);
+        mode.into_iter().flatten().next().is_some_and(|mode| mode == "EAGER")
+    })
 }
 
 fn measure_later(device: &'static Device, context: &'static Context, unpaid: Bytes) -> bool {
@@ -136,7 +147,8 @@ pub fn forget_context(gone: &Context) {
     watch.launched.lock().clear();
     watch.loaded.lock().clear();
     watch.promises.lock().cancel(device);
-    watch.has_allocator.store(false, Ordering::Relaxed);
+    watch.call_stack.store(0, Ordering::Relaxed);
+    image::forget_managed(gone, |_| true);
     let kept = context::any_on(device).map(|_| device.gauge.measured() - context_estimate(device));
     if !device.gauge.refresh(device, None) {
         device.gauge.assume(device, |_| kept.unwrap_or(Bytes::ZERO));
@@ -181,11 +193,11 @@ fn insist<T>(
     mut expected: Bytes,
     attempt: impl Fn(Bytes) -> Result<(T, Bytes), Fault>,
     undo: impl Fn(T) -> Status,
-) -> Result<Bytes, Fault> {
+) -> Result<T, Fault> {
     for _ in 0..3 {
         let (made, cost) = attempt(expected)?;
         if cost <= expected || fits(device) {
-            return Ok(cost);
+            return Ok(made);
         }
         expected = device.gauge.fall_during(|| undo(made)).max(PAGE);
     }

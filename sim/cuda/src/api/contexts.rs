@@ -29,7 +29,18 @@ fn destroy(handle: Handle) -> Outcome {
     context::destroy(handle)
 }
 
-fn release(ordinal: i32) -> Outcome {
+pub fn retain(ordinal: i32) -> Outcome<Handle> {
+    let (device, mut driver) = (device(ordinal)?, lock()?);
+    let primary = &driver.devices[device.index()].primary;
+    let (handle, flags) = (primary.handle, primary.flags);
+    if !driver.contexts.contains_key(&handle) {
+        driver.create_context(handle, device, flags)?;
+    }
+    driver.devices[device.index()].primary.retains += 1;
+    Ok(handle)
+}
+
+pub fn release(ordinal: i32) -> Outcome {
     let (device, mut driver) = (device(ordinal)?, lock()?);
     let primary = &mut driver.devices[device.index()].primary;
     primary.retains = primary.retains.checked_sub(1).ok_or(INVALID_CONTEXT)?;
@@ -58,15 +69,8 @@ fn known_limit(limit: u32) -> Outcome<usize> {
 entries!(
     #[since(7000)]
     fn cuDevicePrimaryCtxRetain(out: Out<Handle>, ordinal: i32) {
-        let (device, mut driver) = (device(ordinal)?, lock()?);
-        out.check()?;
-        let primary = &driver.devices[device.index()].primary;
-        let (handle, flags) = (primary.handle, primary.flags);
-        if !driver.contexts.contains_key(&handle) {
-            driver.create_context(handle, device, flags)?;
-        }
-        driver.devices[device.index()].primary.retains += 1;
-        out.set(handle)
+        device(ordinal).and(out.check())?;
+        out.set(retain(ordinal)?)
     }
     #[since(7000)]
     fn cuDevicePrimaryCtxRelease(ordinal: i32) {

@@ -6,6 +6,7 @@ mod copies;
 mod devices;
 mod events;
 mod graphs;
+mod green;
 pub mod ipc;
 mod lookup;
 mod managed;
@@ -29,6 +30,7 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
         devices::ENTRIES,
         events::ENTRIES,
         graphs::ENTRIES,
+        green::ENTRIES,
         ipc::ENTRIES,
         lookup::ENTRIES,
         managed::ENTRIES,

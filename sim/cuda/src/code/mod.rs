@@ -10,6 +10,7 @@ use crate::abi::Handle;
 use crate::driver::{self, Driver, new_handle};
 use crate::error::{INVALID_HANDLE, NOT_FOUND, Outcome};
 use crate::memory::block::Kind;
+use crate::memory::plain::Residency;
 use ptx::{Kernel, Program};
 
 pub struct Library(pub Arc<Program>);
@@ -31,8 +32,10 @@ pub struct Function {
 impl Driver {
     pub fn load(&mut self, program: Arc<Program>, library: Option<Handle>) -> Outcome<Handle> {
         let (context, handle) = (self.current()?, new_handle());
+        self.context(context)?.support(program.call_stack)?;
         let place = |global: &ptx::Variable| {
-            self.allocate(context, Kind::Global(handle), global.size.max(1))
+            let managed = global.is_managed.then(|| Kind::Managed(Residency::default()));
+            self.allocate(context, managed.unwrap_or(Kind::Global(handle)), global.size.max(1))
         };
         let addresses = program.globals.iter().map(place).collect::<Outcome<_>>();
         let addresses = addresses.inspect_err(|_| self.unload(handle))?;
@@ -47,7 +50,9 @@ impl Driver {
             self.unload(module);
         }
         self.libraries.remove(&handle);
-        self.modules.remove(&handle);
+        for address in self.modules.remove(&handle).into_iter().flat_map(|gone| gone.addresses) {
+            let _ = self.blocks.remove(address);
+        }
         self.functions.retain(|_, function| function.owner != handle);
         self.blocks.retain(|block| !matches!(block.kind, Kind::Global(owner) if owner == handle));
     }

@@ -7,6 +7,7 @@ use crate::error::{INVALID_IMAGE, INVALID_PTX, Outcome, require};
 pub struct Variable {
     pub name: String,
     pub size: u64,
+    pub is_managed: bool,
 }
 
 /// The memory that a context must set aside to run some kernels.
@@ -36,7 +37,12 @@ pub struct Kernel {
 pub struct Program {
     pub globals: Vec<Variable>,
     pub kernels: Vec<Arc<Kernel>>,
+    pub call_stack: u64,
 }
+
+/// What an H100 adds to each thread's stack for code that imports these.
+const IMPORTS: [(&str, u64); 4] =
+    [("vprintf", 240), ("__assertfail", 352), ("malloc", 544), ("free", 544)];
 
 pub fn parse(text: &str) -> Outcome<Program> {
     let lines = text.lines().map(|line| line.split("//").next().unwrap_or_default());
@@ -52,6 +58,10 @@ pub fn parse(text: &str) -> Outcome<Program> {
         };
         if let Some((_, signature)) = head.split_once(".entry") {
             program.kernels.push(kernel(signature, body)?.into());
+        } else if head.contains(".extern .func") {
+            let words: Vec<_> = head.split([' ', '\n', '(', ')']).collect();
+            let stacks = IMPORTS.iter().filter(|import| words.contains(&import.0));
+            program.call_stack = stacks.fold(program.call_stack, |most, import| most.max(import.1));
         } else if let Some((_, declaration)) =
             head.split_once(".global").or(head.split_once(".const"))
         {
@@ -103,7 +113,8 @@ fn variable(declaration: &str) -> Outcome<Variable> {
     let size = parts.try_fold(bits / 8, |size, dimension| {
         size.checked_mul(dimension.trim().strip_suffix(']')?.trim().parse().ok()?)
     });
-    Ok(Variable { name: words[words.len() - 1].to_owned(), size: size.ok_or(INVALID_PTX)? })
+    let (name, size) = (words[words.len() - 1].to_owned(), size.ok_or(INVALID_PTX)?);
+    Ok(Variable { name, size, is_managed: declaration.contains(".managed") })
 }
 
 #[cfg(test)]

@@ -1,0 +1,105 @@
+//! The code that a program gives the driver, and what it is foreseen to cost.
+
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use vramkeeper_core::gpu::Kind;
+use vramkeeper_core::pool::PAGE;
+use vramkeeper_core::units::{Address, Bytes};
+pub use vramkeeper_cuda_image::Needs;
+
+use crate::cuda::api::{Status, attribute};
+use crate::cuda::context::Context;
+use crate::cuda::device::Device;
+
+/// The start of the runtime's pointer to a fat binary, from `fatbinary_section.h`.
+const WRAPPER: &[u8] = b"\xb1\x43\x62\x46";
+
+/// A larger file is left unread.
+const LARGEST_FILE: u64 = 1 << 30;
+
+#[derive(Clone, Copy)]
+pub enum Image {
+    Memory(Address),
+    File(*const c_char),
+}
+
+impl Image {
+    /// Nothing if the image cannot be read.
+    ///
+    /// # Safety
+    /// The image must be null, or valid as the driver requires.
+    pub(super) unsafe fn needs(self, device: &Device) -> Option<Needs> {
+        let [major, minor] = attribute::CAPABILITY.map(|digit| device.attribute(digit) as u32);
+        let read = |bytes: &[u8]| vramkeeper_cuda_image::needs(bytes, major * 10 + minor);
+        match self {
+            // SAFETY: the caller's promise.
+            Image::Memory(start) => read(unsafe { bytes_at(start) }?),
+            Image::File(path) if path.is_null() => None,
+            Image::File(path) => {
+                // SAFETY: the caller's promise.
+                let path = OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes());
+                // Reading a pipe would leave nothing for the driver.
+                std::fs::metadata(path).ok().filter(|f| f.is_file() && f.len() <= LARGEST_FILE)?;
+                read(&std::fs::read(path).ok()?)
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `start` must be null, or point to a fat binary, a pointer to one, a cubin or PTX.
+unsafe fn bytes_at<'a>(start: Address) -> Option<&'a [u8]> {
+    if start == Address(0) {
+        return None;
+    }
+    // SAFETY: the caller's promise. A byte is read only once those before it show that it is there.
+    unsafe {
+        let read = |count| std::slice::from_raw_parts(start.as_ptr::<u8>(), count);
+        if (1..=WRAPPER.len()).all(|count| read(count) == &WRAPPER[..count]) {
+            return bytes_at((start + Bytes(8)).as_ptr::<Address>().read_unaligned());
+        }
+        let text = || CStr::from_ptr(start.as_ptr()).to_bytes();
+        Some(vramkeeper_cuda_image::length(read).map_or_else(text, read))
+    }
+}
+
+/// The least that code adds to a context's overhead. Its globals may fit partly in a page that the
+/// context has already.
+pub(super) fn cost(needs: Needs, context: &Context) -> Bytes {
+    let stack = needs.call_stack.saturating_sub(context.watch.call_stack.load(Relaxed));
+    let size = needs.globals.saturating_add(stack * context.device.threads());
+    Bytes(size / PAGE.0 * PAGE.0)
+}
+
+/// Makes the calls that load code into a context, and charges its managed variables, which NVML does
+/// not count. `loaded` gives the handle of the module or library.
+pub(super) fn with_managed(
+    needs: Needs,
+    context: &'static Context,
+    load: impl FnOnce() -> Status,
+    loaded: impl FnOnce() -> u64,
+) -> Status {
+    if needs.managed == 0 {
+        return load();
+    }
+    let size = Bytes(needs.managed);
+    let Ok(reservation) = context.device.account().reserve(Kind::Managed, size) else {
+        return Status::OUT_OF_MEMORY;
+    };
+    let status = load();
+    if status.is_ok() {
+        reservation.keep();
+        *context.watch.managed.lock().entry(loaded()).or_default() += size;
+    }
+    status
+}
+
+/// Ends the charge for the managed variables of the modules and libraries that are `gone`.
+pub(super) fn forget_managed(context: &Context, gone: impl Fn(u64) -> bool) {
+    let size = context.watch.managed.lock().extract_if(|&code, _| gone(code)).map(|e| e.1).sum();
+    if size > Bytes::ZERO {
+        context.device.account().release(Kind::Managed, size);
+    }
+}
