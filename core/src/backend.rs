@@ -55,7 +55,7 @@ pub trait Backend: Sync + 'static {
         true
     }
 
-    /// Whether one block may lie across several handles, and the unused ones be unmapped under it.
+    /// Whether one block may lie across several handles, and those beside it be unmapped.
     fn joins_handles(&self) -> bool {
         false
     }

@@ -63,6 +63,18 @@ def test_either_side_of_a_shared_block_may_die(compiler: Compiler, launcher: Lau
     second.finish()
 
 
+def test_blocks_that_lie_across_many_handles_are_shared_whole(
+    compiler: Compiler, launcher: Launcher
+) -> None:
+    sharer = compiler.build(HAZARDS / "sharer.c")
+    owner, other = (launcher.preloaded([sharer], "--quota", "2GiB") for _ in range(2))
+    ask(owner, "scatter")
+    for _ in range(3):
+        assert ask(other, f"open {ask(owner, f'export {42 * MIB} 7')}") == "0"
+        assert (ask(other, "read"), ask(other, "write 8")) == ("7", "8")
+        assert (ask(owner, "churn"), ask(owner, "read")) == ("0", "8")
+
+
 def test_a_process_without_the_preload_shares_with_one_that_has_it(
     compiler: Compiler, launcher: Launcher
 ) -> None:

@@ -10,8 +10,9 @@ use crate::units::{Address, Bytes};
 #[derive(Debug)]
 struct Recent {
     taken: Taken,
-    /// Newer than the shelf's own copy.
     tenure: Tenure,
+    /// Whether that is newer than the shelf's own copy.
+    changed: bool,
     freed: Tick,
 }
 
@@ -25,7 +26,7 @@ impl<S: Shelf + ?Sized> Desk<S> {
     /// The shelf, brought up to date.
     #[inline]
     pub fn shelf(&mut self) -> &mut S {
-        if let Some(Recent { taken, tenure, freed }) = self.recent.take() {
+        if let Some(Recent { taken, tenure, changed: true, freed }) = self.recent.take() {
             *self.shelf.tenure(taken.key) = tenure;
             if tenure.is_over() {
                 // What this makes idle was counted when the block was freed.
@@ -53,7 +54,8 @@ impl<S: Shelf + ?Sized> Desk<S> {
             return Ok(*taken);
         }
         let taken = take(self.shelf())?;
-        self.recent = Some(Recent { taken, tenure: Tenure::new(request), freed: 0 });
+        let tenure = Tenure::new(request);
+        self.recent = Some(Recent { taken, tenure, changed: false, freed: 0 });
         Ok(taken)
     }
 
@@ -70,7 +72,7 @@ impl<S: Shelf + ?Sized> Desk<S> {
     pub fn free(&mut self, start: Address, now: Tick) -> Option<(Bytes, Bytes)> {
         let recent = self.recent.as_mut().filter(|recent| recent.taken.start == start)?;
         let size = recent.tenure.free()?;
-        recent.freed = now;
+        (recent.freed, recent.changed) = (now, true);
         Some((size, recent.taken.woken))
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering;
 
 use super::block::Request;
+use super::large::Miss;
+use super::rows::CELLS;
 use super::segment::{Segment, Teardown};
 use super::shelf::{Taken, Tick};
-use super::spans::{self, Miss};
 use super::{IDLE_TICKS, LARGE, PAGE, Pool};
 use crate::backend::{Backend, Fault, persist};
 use crate::gpu::Kind;
@@ -46,13 +47,13 @@ impl<B: Backend> Pool<B> {
         let excess = self.large.0.lock().shelf().idle() - Bytes(self.capacity.0 / IDLE_PARTS);
         self.shed(Tick::MAX, excess);
         let stock = |segment: Segment| {
-            let reserved = segment.reserved;
-            let taken = self.large.0.lock().shelf().add(segment, request, self.now());
-            self.directory.enter(taken.start, reserved, self, LARGE, taken.key);
+            let (start, reserved) = (segment.start, segment.reserved);
+            let (number, taken) = self.large.0.lock().shelf().add(segment, request, self.now());
+            self.directory.enter(start, reserved, self, LARGE, number);
             taken
         };
-        if miss == Miss::Loose
-            && let Some((sizes, reservation)) = self.room_for_ladder(size)
+        if let Miss(Some(cell)) = miss
+            && let Some((sizes, reservation)) = self.room_for_row(cell)
         {
             match self.grow(&sizes, reservation, stock) {
                 Err(Fault::OutOfMemory) => {}
@@ -62,23 +63,19 @@ impl<B: Backend> Pool<B> {
         self.grow(&[size], self.reserve(size)?, stock)
     }
 
-    /// A ladder is larger than the request, so it only gets room that is free or idle here.
-    fn room_for_ladder(&self, size: Bytes) -> Option<(Vec<Bytes>, Reservation<'static>)> {
-        let sizes = spans::ladder(size).filter(|_| self.backend.joins_handles())?;
-        let (total, rung) = (sizes.iter().copied().sum(), sizes[1]);
-        let (slack, idle) = {
-            let mut desk = self.large.0.lock();
-            let spans = desk.shelf();
-            (spans.slack(), spans.idle())
-        };
-        if slack + (size.round_up(rung) - size) > self.slack_budget() {
+    /// A row is larger than the request, so it only gets room that is free, or idle in single
+    /// handles here.
+    fn room_for_row(&self, cell: Bytes) -> Option<(Vec<Bytes>, Reservation<'static>)> {
+        let total = Bytes(cell.0.saturating_mul(CELLS.into()));
+        if !self.backend.joins_handles() || total.0 > self.capacity.0 / IDLE_PARTS {
             return None;
         }
         let reservation = self.account.try_reserve(self.kind, total).or_else(|| {
-            (idle >= total).then(|| self.shed(Tick::MAX, total))?;
+            let spare = self.large.0.lock().shelf().idle_outside_rows();
+            (spare >= total).then(|| self.shed(Tick::MAX, total))?;
             self.account.try_reserve(self.kind, total)
         })?;
-        Some((sizes, reservation))
+        Some((vec![cell; CELLS as usize], reservation))
     }
 
     fn reserve(&self, size: Bytes) -> Result<Reservation<'static>, Fault> {
@@ -109,7 +106,7 @@ impl<B: Backend> Pool<B> {
             }
             Err(fault)
         };
-        // Nobody is asked to make room for a ladder: an exact segment is tried next.
+        // Nobody is asked to make room for a row: an exact segment is tried next.
         let outcome = match sizes {
             [_] => persist(self.account, self.kind, total, attempt),
             _ => attempt(),

@@ -10,9 +10,11 @@ mod desk;
 mod directory;
 mod growth;
 mod handles;
+mod large;
 mod ledger;
 mod place;
 mod roster;
+mod rows;
 mod segment;
 mod shelf;
 mod slabs;
@@ -27,13 +29,14 @@ pub use self::block::{Block, Request, fresh_id};
 use self::desk::Desk;
 pub use self::directory::Directory;
 pub use self::handles::{Handles, Properties};
+use self::large::Large;
 pub use self::ledger::{Cost, Entry, Ledger};
 pub use self::place::{Lease, Place};
+pub use self::rows::MOST_CELLS;
 pub use self::segment::Piece;
-use self::segment::Teardown;
+use self::segment::{Segment, Teardown};
 use self::shelf::{Shelf, Taken, Tick};
 use self::slabs::Slabs;
-use self::spans::Spans;
 pub use self::stock::{Draw, Stock};
 use crate::backend::{Backend, Fault};
 use crate::gpu::Kind;
@@ -63,7 +66,7 @@ pub struct Pool<B: Backend> {
     capacity: Bytes,
     directory: &'static Directory<B>,
     small: [Apart<Latch<Desk<Slabs>>>; LANES],
-    large: Apart<Latch<Desk<Spans>>>,
+    large: Apart<Latch<Desk<Large>>>,
     /// Held across driver calls. It guards the quarantine: releases that failed and are retried.
     mapping: Lock<Vec<Teardown>>,
     clock: AtomicU32,
@@ -117,7 +120,7 @@ impl<B: Backend> Pool<B> {
             let taken = self.small[lane].0.lock().take(request, Bytes(slabs::GRAIN), take);
             taken.or_else(|()| self.grow_small(lane, request))?
         } else {
-            let take = |spans: &mut Spans| spans.take(request, self.slack_budget(), self.now());
+            let take = |large: &mut Large| large.take(request, self.slack_budget());
             let taken = self.large.0.lock().take(request, PAGE, take);
             taken.or_else(|miss| self.grow_large(request, miss))?
         };
@@ -160,8 +163,7 @@ impl<B: Backend> Pool<B> {
         let mut ranges = Vec::new();
         for index in 0..=LARGE {
             self.on_shelf(index, |shelf| {
-                let segments = shelf.segments().into_iter();
-                ranges.extend(segments.map(|segment| (segment.start, segment.mapped())));
+                ranges.extend(shelf.segments().into_iter().flat_map(Segment::ranges));
             });
         }
         change(&ranges)

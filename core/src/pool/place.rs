@@ -81,7 +81,8 @@ impl<B: Backend> Place<B> {
             tenure.lease()?;
             let block = tenure.block(start);
             let pieces = shelf.segment(self.segment).pieces.iter();
-            let pieces = pieces.filter(|piece| piece.start < start + block.size).copied().collect();
+            let pieces = pieces.skip_while(|piece| piece.end() <= start).copied();
+            let pieces = pieces.take_while(|piece| piece.start < start + block.size).collect();
             Some(Lease { pool: self.pool, block, pieces, shelf: self.shelf, key })
         })
     }

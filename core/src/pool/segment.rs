@@ -17,7 +17,7 @@ impl Piece {
     }
 }
 
-/// A reserved range of addresses, with pieces mapped side by side from its start.
+/// A reserved range of addresses, and the pieces that are mapped in it, in order.
 #[derive(Debug)]
 pub(super) struct Segment {
     pub start: Address,
@@ -38,7 +38,8 @@ impl Segment {
         let mut segment = Segment { start, reserved, pieces: Vec::with_capacity(sizes.len()) };
         for &size in sizes {
             let handle = backend.create(size)?;
-            let piece = Piece { start: start + segment.mapped(), size, handle };
+            let piece =
+                Piece { start: segment.pieces.last().map_or(start, Piece::end), size, handle };
             undo.steps.push(Step::Release(handle));
             undo.charge += size;
             backend.map(piece.start, size, handle)?;
@@ -49,35 +50,26 @@ impl Segment {
         Ok(segment)
     }
 
-    #[inline]
-    pub fn mapped(&self) -> Bytes {
-        self.pieces.last().map_or(Bytes::ZERO, |last| last.end() - self.start)
+    /// The stretches that are mapped.
+    pub fn ranges(&self) -> impl Iterator<Item = (Address, Bytes)> {
+        let stretches = self.pieces.chunk_by(|left, right| left.end() == right.start);
+        stretches.map(|pieces| (pieces[0].start, pieces.iter().map(|piece| piece.size).sum()))
     }
 
-    /// The size of the fewest leading pieces that hold `size` bytes.
-    #[inline]
-    pub fn cover(&self, size: Bytes) -> Bytes {
-        let mut ends = self.pieces.iter().map(|piece| piece.end() - self.start);
-        ends.find(|&end| end >= size).unwrap_or(Bytes::MAX)
-    }
-
-    /// Detaches the pieces that lie wholly past the first `kept` bytes.
-    pub fn shorten(&mut self, kept: Bytes) -> Teardown {
-        let count = self.pieces.partition_point(|piece| piece.start - self.start < kept);
+    /// Detaches the piece that starts there.
+    pub fn detach(&mut self, start: Address) -> Teardown {
         let mut teardown = Teardown::default();
-        for piece in self.pieces.drain(count..) {
-            teardown
-                .steps
-                .extend([Step::Release(piece.handle), Step::Unmap(piece.start, piece.size)]);
-            teardown.charge += piece.size;
-        }
+        teardown.add(self.pieces.remove(self.pieces.partition_point(|piece| piece.start < start)));
         teardown
     }
 
-    pub fn dismantle(mut self) -> Teardown {
-        let mut teardown = self.shorten(Bytes::ZERO);
-        teardown.steps.insert(0, Step::Unreserve(self.start, self.reserved));
-        teardown.addresses = Some((self.start, self.reserved));
+    pub fn dismantle(self) -> Teardown {
+        let mut teardown = Teardown {
+            steps: vec![Step::Unreserve(self.start, self.reserved)],
+            charge: Bytes::ZERO,
+            addresses: Some((self.start, self.reserved)),
+        };
+        self.pieces.into_iter().for_each(|piece| teardown.add(piece));
         teardown
     }
 }
@@ -99,6 +91,11 @@ pub(super) struct Teardown {
 }
 
 impl Teardown {
+    fn add(&mut self, piece: Piece) {
+        self.steps.extend([Step::Release(piece.handle), Step::Unmap(piece.start, piece.size)]);
+        self.charge += piece.size;
+    }
+
     /// Stops at a failed step, and resumes there when run again.
     pub fn run(&mut self, backend: &impl Backend) -> Result<(), Fault> {
         while let Some(&step) = self.steps.last() {

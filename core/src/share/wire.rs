@@ -6,10 +6,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 
 use super::Loan;
+use crate::pool::MOST_CELLS as MOST_PIECES;
 use crate::units::Bytes;
-
-/// More than the longest ladder has.
-const MOST_PIECES: usize = 20;
 
 pub const BORROW: u64 = 1;
 pub const RETURN: u64 = 2;

@@ -5,6 +5,8 @@
 //   read, write BYTE   give the byte that fills the block
 //   close, free        give the result
 //   churn              takes and overwrites more blocks of that size, and frees them
+//   scatter            replaces blocks of many sizes, none of them 42 MiB, and keeps a few
+//   imports            gives how many handles it has imported, on the simulator
 //   peer               has a kernel on the second device write to the block, and gives the result
 //   room               gives the free memory in MiB
 //
@@ -40,6 +42,17 @@ static int churn(void) {
     return 0;
 }
 
+static int scatter(void) {
+    CUdeviceptr live[8] = {0};
+    for (int step = 0; step < 200; step++) {
+        CUdeviceptr *victim = &live[rand() % 8];
+        OK(cuMemFree(*victim));
+        OK(cuMemAlloc(victim, (5 + rand() % 12) * 4 * MIB));
+    }
+    for (int i = 2; i < 8; i++) OK(cuMemFree(live[i]));
+    return 0;
+}
+
 static CUresult store_from_peer(void) {
     CUcontext own = start(0);
     start(1);
@@ -59,6 +72,9 @@ int main(int argc, char **argv) {
         else if (!strcmp(line, "close\n")) printf("%d\n", cuIpcCloseMemHandle(block));
         else if (!strcmp(line, "free\n")) printf("%d\n", cuMemFree(block));
         else if (!strcmp(line, "churn\n")) printf("%d\n", churn());
+        else if (!strcmp(line, "scatter\n")) printf("%d\n", scatter());
+        else if (!strcmp(line, "imports\n"))
+            printf("%lld\n", driver_calls("cuMemImportFromShareableHandle"));
         else if (!strcmp(line, "peer\n")) printf("%d\n", store_from_peer());
         else if (!strcmp(line, "room\n")) printf("%zu\n", free_memory() / MIB);
         else {

@@ -17,6 +17,19 @@ inline Step small(int) { return take_plain(192 * KiB + 1); }
 // The driver rounds this up to twice its size.
 inline Step odd(int) { return take_plain(2 * MiB + 1); }
 
+// Blocks of many sizes come and go first, and a few small ones stay among them.
+inline Step after_churn(int index) {
+    CUdeviceptr live[16] = {};
+    for (int step = 0; index == 0 && step < 600; step++) {
+        CUdeviceptr &victim = live[rand() % 16];
+        MUST(cuMemFree(victim));
+        MUST(cuMemAlloc(&victim, 17 * MiB + rand() % (48 * MiB)));
+        if (step % 100 == 99) MUST(take_plain(17 * MiB).code);
+    }
+    for (CUdeviceptr block : live) MUST(cuMemFree(block));
+    return take_plain(200 * MiB);
+}
+
 inline Step pitched(int) {
     const size_t width = 513, height = 32768;
     CUdeviceptr block;

@@ -66,6 +66,7 @@ static const Route ROUTES[] = {
     {"plain", plain},
     {"small", small},
     {"odd-sized", odd},
+    {"after-churn", after_churn},
     {"pitched", pitched},
     {"managed", managed, UNLISTED},
     {"array", array_2d},

@@ -58,6 +58,19 @@ fn a_shared_block_is_not_reused_until_its_importer_closes_it_or_dies() {
 }
 
 #[test]
+fn blocks_that_lie_across_many_handles_are_shared_whole() {
+    let machine = Machine::new();
+    let [mut exporter, mut importer] = [(); 2].map(|()| preloaded(&machine).start());
+    exporter.ask("scatter");
+    for _ in 0..3 {
+        share(&mut exporter, &mut importer, 42 * MIB);
+        assert_eq!([importer.ask("write 8"), exporter.ask("churn")], ["8", "0"]);
+        assert_eq!(exporter.ask("read"), "8");
+    }
+    assert!(importer.ask("imports").parse::<u32>().unwrap() > 20);
+}
+
+#[test]
 fn an_importer_is_not_charged() {
     let machine = Machine::new();
     let [mut exporter, mut importer] = [(); 2].map(|()| preloaded(&machine).start());

@@ -58,17 +58,68 @@ fn random_sizes_settle_into_reuse_with_and_without_a_tight_quota() {
     for quota in [None, Some(Bytes::mib(7600))] {
         let (rig, random) = (Rig::new(CARD, quota), &mut fastrand::Rng::with_seed(7));
         let mut live: Vec<_> = (0..128).map(|_| rig.take(any_size(random, 28)).unwrap()).collect();
-        let mut creations_in = |replacements| {
-            let before = rig.driver().books().creations;
+        let misses = || rig.account.snapshot().counters.kinds[Kind::Device as usize].misses;
+        let mut misses_in = |replacements| {
+            let before = misses();
             for _ in 0..replacements {
                 rig.free(live.swap_remove(random.usize(..128)));
                 live.push(rig.take(any_size(random, 28)).unwrap());
             }
-            rig.driver().books().creations - before
+            misses() - before
         };
-        let rounds: Vec<_> = (0..20).map(|_| creations_in(2000)).collect();
-        assert!(rounds[10..].iter().sum::<u64>() < 100, "{quota:?}: {rounds:?}");
+        let rounds: Vec<_> = (0..20).map(|_| misses_in(2000)).collect();
+        assert!(rounds[10..].iter().sum::<u64>() < 15, "{quota:?}: {rounds:?}");
     }
+}
+
+/// Leaves the pool with idle rows, and nothing live.
+fn churned() -> Rig {
+    let (rig, random) = (Rig::new(CARD, Some(Bytes::gib(4))), &mut fastrand::Rng::with_seed(3));
+    let mut live = Vec::new();
+    for _ in 0..300 {
+        live.push(rig.take(Bytes::mib(4 * random.u64(5..30))).unwrap());
+        if live.len() > 12 {
+            rig.free(live.swap_remove(random.usize(..12)));
+        }
+    }
+    live.into_iter().for_each(|start| rig.free(start));
+    rig
+}
+
+#[test]
+fn a_block_in_a_row_keeps_and_lends_only_its_own_cells() {
+    let (rig, size) = (churned(), Bytes::mib(42));
+    let [first, second, third, fourth] = [(); 4].map(|()| rig.take(size).unwrap());
+    [first, third].into_iter().for_each(|start| rig.free(start));
+    rig.wait_until_idle_memory_expires();
+
+    let pieces = rig.directory.find(second).unwrap().lease().unwrap().pieces.clone();
+    let kept = pieces[pieces.len() - 1].end() - pieces[0].start;
+    assert!(pieces.len() > 1 && pieces[0].start == second && kept - size < pieces[0].size);
+    assert_eq!(rig.pool.with_ranges(<[_]>::to_vec), [(second, kept), (fourth, kept)]);
+    assert_eq!(rig.driver().held(), kept + kept);
+    assert!(rig.directory.find(third).unwrap().block().is_none());
+    [second, fourth].into_iter().for_each(|start| rig.free(start));
+    rig.wait_until_idle_memory_expires();
+    assert!(rig.driver().is_empty());
+}
+
+#[test]
+fn a_program_that_only_grows_gets_one_handle_for_each_block() {
+    let rig = churned();
+    (0..20).for_each(|_| _ = rig.take(Bytes::mib(120)));
+    let before = rig.driver().books().creations;
+    (0..10).for_each(|_| _ = rig.take(Bytes::mib(120)).unwrap());
+    assert!(rig.driver().books().creations - before <= 10);
+}
+
+#[test]
+fn segments_of_over_eight_gibibytes_are_told_apart() {
+    let rig = Rig::new(Bytes::gib(400), None);
+    let sizes = [9, 30, 12].map(Bytes::gib);
+    let starts = sizes.map(|size| rig.take(size).unwrap());
+    starts.into_iter().for_each(|start| rig.free(start));
+    assert_eq!([1, 0, 2].map(|at| rig.take(sizes[at]).unwrap()), [1, 0, 2].map(|at| starts[at]));
 }
 
 #[test]

@@ -36,7 +36,11 @@ fn churn(rig: &Rig, in_use: &InUse, seed: u64, steps: usize) {
             0..48 => {
                 let alignment =
                     Bytes(if random.u8(0..4) == 0 { 1 << random.u32(0..=21) } else { 1 });
-                let size = any_size(random, 28);
+                // A third of the seeds favour the sizes that end up in rows.
+                let size = match seed / 100 % 3 == 1 && random.bool() {
+                    true => Bytes(random.u64(16 << 20..64 << 20)),
+                    false => any_size(random, 28),
+                };
                 let Ok(start) = rig.pool.allocate(Request { size, alignment, marks: 0 }) else {
                     continue;
                 };
