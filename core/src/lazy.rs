@@ -21,12 +21,12 @@ impl<T: Send + Sync> Lazy<T> {
     /// Threads that race may each run `make`; all of them get the first result.
     #[inline]
     pub fn get_or_make(&self, make: impl FnOnce() -> T) -> &T {
-        self.get().unwrap_or_else(|| self.install(make()))
+        self.get().unwrap_or_else(|| self.install(make))
     }
 
     #[cold]
-    fn install(&self, value: T) -> &T {
-        let made = Box::into_raw(Box::new(value));
+    fn install(&self, make: impl FnOnce() -> T) -> &T {
+        let made = Box::into_raw(Box::new(make()));
         let swap =
             self.0.compare_exchange(ptr::null_mut(), made, Ordering::AcqRel, Ordering::Acquire);
         // SAFETY: the winner's box is never freed, and nobody else has seen the loser's.

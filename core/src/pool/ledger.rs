@@ -34,9 +34,44 @@ pub enum Cost {
 
 /// Entries by address or by handle.
 pub struct Ledger {
-    shards: [Apart<Latch<Table<u64, Entry>>>; SHARDS],
+    shards: [Apart<Latch<Shard>>; SHARDS],
     /// How many entries begin or end in each page.
     edges: Lock<Table<u64, u32>>,
+}
+
+/// Most stream-ordered blocks are freed before the next comes, and so never reach the table.
+struct Shard {
+    newest: Option<(u64, Entry)>,
+    older: Table<u64, Entry>,
+}
+
+impl Shard {
+    /// Gives the entry that had the key.
+    #[inline]
+    fn insert(&mut self, key: u64, entry: Entry) -> Option<Entry> {
+        let stale = self.remove(key);
+        self.file();
+        self.newest = Some((key, entry));
+        stale
+    }
+
+    #[inline]
+    fn remove(&mut self, key: u64) -> Option<Entry> {
+        match self.newest.take_if(|newest| newest.0 == key) {
+            Some((_, entry)) => Some(entry),
+            None if self.older.is_empty() => None,
+            None => self.older.remove(&key),
+        }
+    }
+
+    /// Moves the newest entry to the table, which then has them all.
+    #[inline]
+    fn file(&mut self) -> &mut Table<u64, Entry> {
+        if let Some((key, entry)) = self.newest.take() {
+            self.older.insert(key, entry);
+        }
+        &mut self.older
+    }
 }
 
 impl Default for Ledger {
@@ -47,7 +82,8 @@ impl Default for Ledger {
 
 impl Ledger {
     pub const fn new() -> Ledger {
-        Ledger { shards: [const { Apart(Latch::new(table())) }; SHARDS], edges: Lock::new(table()) }
+        let shards = [const { Apart(Latch::new(Shard { newest: None, older: table() })) }; SHARDS];
+        Ledger { shards, edges: Lock::new(table()) }
     }
 
     /// Reserves the entry's cost, has the driver allocate, and enters the key that it gives.
@@ -81,7 +117,7 @@ impl Ledger {
         self.enter(key, Entry { account, kind, size, owner: 0, cost: Cost::Within(stock) });
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&self, key: u64, entry: Entry) {
         let stale = self.shard(key).lock().insert(key, entry);
         if let Some(stale) = stale {
@@ -92,7 +128,7 @@ impl Ledger {
     }
 
     pub fn get(&self, key: u64) -> Option<Entry> {
-        self.shard(key).lock().get(&key).copied()
+        self.shard(key).lock().file().get(&key).copied()
     }
 
     /// Has the driver free `key`, which need not be in the ledger, and closes its entry.
@@ -103,7 +139,7 @@ impl Ledger {
         free: impl FnOnce() -> Result<(), E>,
     ) -> Result<Option<Entry>, E> {
         // The entry leaves first: the driver may hand the key to another thread before it returns.
-        let Some(entry) = self.shard(key).lock().remove(&key) else { return free().map(|()| None) };
+        let Some(entry) = self.shard(key).lock().remove(key) else { return free().map(|()| None) };
         entry.account.freed(entry.kind, key, entry.size);
         let _unsettled = (!matches!(entry.cost, Cost::Within(_))).then(|| entry.account.unsettle());
         if let Err(error) = free() {
@@ -117,11 +153,13 @@ impl Ledger {
     /// Closes the entries of a context that is gone.
     pub fn drain(&self, owner: u64) {
         for shard in &self.shards {
-            let gone: Vec<_> = shard.0.lock().extract_if(|_, entry| entry.owner == owner).collect();
+            let gone: Vec<_> =
+                shard.0.lock().file().extract_if(|_, entry| entry.owner == owner).collect();
             gone.into_iter().for_each(|(key, entry)| self.close(key, entry));
         }
     }
 
+    #[cold]
     fn close(&self, key: u64, entry: Entry) {
         entry.account.freed(entry.kind, key, entry.size);
         self.discharge(key, &entry);
@@ -157,7 +195,7 @@ impl Ledger {
     }
 
     #[inline]
-    fn shard(&self, key: u64) -> &Latch<Table<u64, Entry>> {
+    fn shard(&self, key: u64) -> &Latch<Shard> {
         // The middle bits, since each table uses the lowest and the highest.
         &self.shards[(scatter(key) >> 32) as usize % SHARDS].0
     }

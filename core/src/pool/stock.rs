@@ -51,7 +51,7 @@ impl Stock {
 
     /// Counts an allocation before it is made, so that no other thread relies on the same idle
     /// memory, and the charge for that memory is not released meanwhile.
-    #[inline]
+    #[inline(always)]
     pub fn draw(&'static self, size: Bytes) -> Draw {
         // No pool is this large, and the sum must not wrap.
         let size = size.min(Bytes(1 << 52));

@@ -28,11 +28,12 @@ pub struct Device {
 #[inline]
 pub fn all() -> &'static [Device] {
     static ALL: Lazy<Vec<Device>> = Lazy::new();
-    let describe = || {
+    #[cold]
+    fn describe() -> Option<&'static Vec<Device>> {
         let count = ask(cuDeviceGetCount).ok()?;
         resolve_imports();
         Some(ALL.get_or_make(|| (0..count).filter_map(Device::describe).collect()))
-    };
+    }
     ALL.get().or_else(describe).map_or(&[], Vec::as_slice)
 }
 

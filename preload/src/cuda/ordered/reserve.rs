@@ -134,7 +134,7 @@ impl Reserve {
     /// Makes a call that draws from the pool. The growth that it must cause is refused
     /// beforehand. If it causes more and passes a limit, it is undone, and made again if room can
     /// be found.
-    #[inline]
+    #[inline(always)]
     pub fn supply(
         &'static self,
         draw: Draw,
@@ -147,8 +147,10 @@ impl Reserve {
                 self.reserved() == Some(self.stock.charged())
                     && self.stock.overdrafts() == overdrafts
             };
+            // Without a limit, the keeper finds any growth soon enough.
+            let is_limited = self.stock.account.limit_of(self.stock.kind).is_some();
             match call().result() {
-                Ok(()) if unchanged() || self.accept(overdrafts) => return Ok(draw),
+                Ok(()) if !is_limited || unchanged() || self.accept(overdrafts) => return Ok(draw),
                 Ok(()) => return self.grow(self.retract(draw, &undo), None, call, &undo),
                 Err(Fault::OutOfMemory) => {}
                 Err(fault) => return Err(fault),
