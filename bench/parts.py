@@ -112,7 +112,9 @@ def kernels(bench: Bench) -> None:
 
 
 def pytorch(bench: Bench) -> None:
-    with bench.start("pytorch_model.py", "bare", "ours", "leaks") as programs:
+    with bench.start("pytorch_model.py", "bare", "ours", "quota", "leaks") as programs:
+        # The side whose first step is not compared reads the kernels from disk for the others.
+        bench.alternate(programs[::-1], "first_step", rounds=1)
         bench.alternate(programs, "training_step", rounds=9, warm_up=1)
         bench.alternate(programs[:2], "load_weights", rounds=5)
 

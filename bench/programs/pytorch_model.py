@@ -46,8 +46,13 @@ def main() -> None:
     def training_step() -> float:
         return statistics.median(time_once(step) for _ in range(5))
 
-    step()
-    serve({"load_weights": load_weights, "training_step": training_step})
+    serve(
+        {
+            "load_weights": load_weights,
+            "first_step": lambda: time_once(step),
+            "training_step": training_step,
+        }
+    )
 
 
 if __name__ == "__main__":

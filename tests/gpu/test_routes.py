@@ -82,6 +82,13 @@ def test_runtime_route_stops_at_the_quota(
     check_route(launcher, figure, program, route)
 
 
+def test_code_that_launches_kernels_is_refused_before_its_lasting_cost(
+    launcher: Launcher, figure: Figure, compiler: Compiler
+) -> None:
+    program = compiler.build(GPU_PROGRAMS / "device_launch.cu", "-rdc=true")
+    check_route(launcher, figure, program, "launch-when-full")
+
+
 def test_the_watcher_sees_a_route_pass_the_quota_when_nothing_limits_it(
     launcher: Launcher, routes: Path
 ) -> None:

@@ -40,6 +40,15 @@ def test_copies_are_staged_and_behave_as_on_the_bare_driver(
     assert ours.finish() == bare.finish()
 
 
+def test_long_uploads_arrive_whole_with_either_kind_of_store(
+    launcher: Launcher, compiler: Compiler
+) -> None:
+    program = compiler.build(PROGRAMS / "staging/staging.cpp")
+    job = launcher.preloaded([program], env={"VRAMKEEPER_STAGING_THREADS": "12"})
+    assert play(job, "long-uploads long-uploads") == staged(launcher)
+    job.finish()
+
+
 def test_many_threads_copy_at_once(launcher: Launcher, compiler: Compiler) -> None:
     job = launcher.preloaded([compiler.build(PROGRAMS / "staging/staging.cpp")], env=THREADS)
     stageable = play(job, "threads threads")

@@ -63,6 +63,11 @@ fn every_form_of_copy_moves_every_byte_and_no_others() {
 }
 
 #[test]
+fn long_uploads_arrive_whole_with_either_kind_of_store() {
+    all_staged(&Machine::new().env(THREADS, "12"), &[], "long-uploads");
+}
+
+#[test]
 fn copies_are_staged_without_the_pool_too() {
     all_staged(&machine(), &["--pool", "off"], "one errors");
 }

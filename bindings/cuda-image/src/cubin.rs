@@ -6,6 +6,7 @@ use crate::{Needs, number, slice};
 pub const MAGIC: &[u8] = b"\x7fELF\x02\x01";
 pub const HEADER: usize = 64;
 
+const CUDA_MACHINE: usize = 190;
 const SECTION_HEADER: usize = 64;
 const SYMBOL_TABLE: usize = 2;
 
@@ -20,6 +21,7 @@ pub fn length(header: &[u8]) -> Option<usize> {
 }
 
 pub fn needs(cubin: &[u8]) -> Option<Needs> {
+    number(cubin, 0x12, 2).filter(|&machine| machine == CUDA_MACHINE)?;
     let sections = cubin.get(number(cubin, 0x28, 8)?..length(cubin)?)?;
     let section = |index: usize| slice(sections, index * SECTION_HEADER, SECTION_HEADER);
     let contents = |header| slice(cubin, number(header, 0x18, 8)?, number(header, 0x20, 8)?);

@@ -59,7 +59,7 @@ impl<'a> Entry<'a> {
         let mut code = vec![0; size];
         let written = match method {
             LZ4 => lz4_flex::decompress_into(packed, &mut code).ok()?,
-            _ => ruzstd::decoding::FrameDecoder::new().decode_all(packed, &mut code).ok()?,
+            _ => zstd_safe::decompress(&mut code[..], packed).ok()?,
         };
         code.truncate(written);
         Some(code.into())

@@ -16,7 +16,11 @@ pub struct Needs {
     /// What the driver adds to every thread's stack for the functions of its own that the code
     /// calls. A context keeps the largest that it has seen, even once the code is unloaded.
     pub call_stack: u64,
+    /// Whether its kernels launch others. A context keeps [`LAUNCH_BUFFERS`] from then on.
+    pub launches: bool,
 }
+
+pub const LAUNCH_BUFFERS: u64 = 20 << 20;
 
 impl Needs {
     fn add_variable(&mut self, size: u64, is_managed: bool) {
@@ -27,12 +31,17 @@ impl Needs {
     /// The sizes were measured on an H100 with driver 580.
     fn add_import(&mut self, function: &[u8]) {
         let stack = match function {
+            b"cudaGraphLaunch" => 144,
             b"vprintf" => 240,
             b"__assertfail" => 352,
             b"malloc" | b"free" => 544,
             _ => 0,
         };
         self.call_stack = self.call_stack.max(stack);
+        self.launches |= function.starts_with(b"__cuda_syscall_cnp");
+        if self.launches {
+            self.call_stack = self.call_stack.max(304);
+        }
     }
 }
 

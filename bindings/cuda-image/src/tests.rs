@@ -12,7 +12,8 @@ const FAT_BINARIES: [&[u8]; 3] = [
 /// What `sample.cu` needs when compiled for a generation: the ballast, the table, and the three
 /// strings of its assertion.
 fn sample(capability: u64) -> Option<Needs> {
-    Some(Needs { globals: (capability << 20) + 4096 + 65, managed: 4 << 20, call_stack: 352 })
+    let globals = (capability << 20) + 4096 + 65;
+    Some(Needs { globals, managed: 4 << 20, call_stack: 352, launches: false })
 }
 
 fn of_ptx(declarations: &str) -> Option<Needs> {
@@ -22,6 +23,11 @@ fn of_ptx(declarations: &str) -> Option<Needs> {
 #[test]
 fn a_cubin_gives_its_globals_but_not_its_constants_or_shared_memory() {
     assert_eq!(needs(CUBIN, 90), sample(90));
+}
+
+#[test]
+fn an_elf_file_of_the_host_is_not_read() {
+    assert_eq!(needs(&std::fs::read("/proc/self/exe").unwrap(), 90), None);
 }
 
 #[test]

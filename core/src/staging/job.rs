@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::kernel;
 use super::plan::{Direction, MOST_SLOTS, Plan};
+use super::stores::Stores;
 use crate::units::Address;
 
 /// How long a worker without a piece spins before it sleeps. Spinning longer costs a third more
@@ -70,6 +71,10 @@ impl Job {
     pub fn copy_piece(&self) -> bool {
         let claim = |next| (next < self.closed.0.load(Acquire)).then_some(next + 1);
         let Ok(piece) = self.next.0.fetch_update(Relaxed, Relaxed, claim) else { return false };
+        let copy = match self.plan.stores {
+            Stores::Streaming => kernel::stream,
+            Stores::Ordinary => std::ptr::copy_nonoverlapping,
+        };
         for run in self.plan.runs(piece) {
             let (from, to) = match self.plan.request.direction {
                 Direction::Upload => (run.host, self.ring + run.in_ring),
@@ -77,7 +82,7 @@ impl Job {
             };
             // SAFETY: the piece is open and ours alone, and `new`'s caller keeps both ends valid
             // until it is counted below.
-            unsafe { kernel::stream(from.as_ptr(), to.as_ptr(), run.size.as_usize()) };
+            unsafe { copy(from.as_ptr(), to.as_ptr(), run.size.as_usize()) };
         }
         kernel::publish();
         self.copied[self.plan.slot(piece / self.plan.pieces_per_part)].0.fetch_add(1, Release);

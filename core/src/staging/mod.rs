@@ -12,6 +12,7 @@ mod kernel;
 mod plan;
 mod relay;
 mod rings;
+mod stores;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ use crate::quota::Account;
 use crate::units::{Address, Bytes};
 use cores::Cores;
 use rings::Rings;
+use stores::{Speeds, Stores};
 
 /// A driver call failed. Which one does not matter, since the driver then gets the copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub trait Pinned: Send {
 }
 
 static RINGS: Rings = Rings::new();
+static SPEEDS: Speeds = Speeds::new();
 
 /// The smallest copy that is staged. Hooks test it before they ask the driver anything.
 pub const SMALLEST: Bytes = Bytes::mib(2);
@@ -120,11 +123,14 @@ unsafe fn copy_through(
         return false;
     };
     let started = Instant::now();
-    let plan = ring.plan(*request);
-    let helpers = cores.threads(request).saturating_sub(1);
+    let threads = cores.threads(request);
+    let chosen = SPEEDS.choose(request, threads);
+    let plan = ring.plan(*request).with(chosen.unwrap_or(Stores::Streaming));
+    let helpers = threads.saturating_sub(1);
     // SAFETY: the caller vouches for the host side, and the ring is ours until it is dropped.
     let outcome = unsafe { relay::run(plan, ring.address(), helpers, cores.near(node), link) };
     if outcome.is_ok() {
+        chosen.inspect(|&stores| SPEEDS.note(stores, request.size(), started.elapsed()));
         account.staged(request.direction == Direction::Upload, request.size(), started.elapsed());
     } else {
         log!("a staged copy of {} failed; the driver gets it instead", request.size());

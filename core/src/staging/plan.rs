@@ -1,6 +1,7 @@
 //! Cuts a copy into parts, each one transfer by the device, and parts into pieces, each one copy
 //! by a thread.
 
+use super::stores::Stores;
 use crate::units::{Address, Bytes};
 
 /// The most parts that are in a ring at once.
@@ -62,6 +63,7 @@ pub struct Run {
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub request: Request,
+    pub stores: Stores,
     pub parts: u64,
     /// How many parts the ring holds.
     pub slots: u64,
@@ -81,6 +83,7 @@ impl Plan {
         let parts_per_row = request.width.0.div_ceil(slot_size);
         Plan {
             request,
+            stores: Stores::Streaming,
             parts: request.rows.div_ceil(rows_per_part) * parts_per_row,
             slots: (ring.0 / slot_size).min(MOST_SLOTS as u64),
             pieces_per_part: slot_size / PIECE,
@@ -89,6 +92,10 @@ impl Plan {
             rows_per_part,
             parts_per_row,
         }
+    }
+
+    pub fn with(self, stores: Stores) -> Plan {
+        Plan { stores, ..self }
     }
 
     pub fn part(&self, index: u64) -> Part {

@@ -1,33 +1,11 @@
 // Takes GPU memory through the runtime API by the route named in its argument. These are the
 // routes on which the runtime acts differently from a program that calls the driver itself.
 
-#include "../../programs/routes/route.h"
+#include "runtime_blocks.h"
 
 // In runtime_globals.cu: a module is loaded whole, so no other route's kernel may be in that one.
 cudaError_t launch_with_globals();
 cudaError_t copy_to_globals();
-
-void start() { MUST(cudaFree(nullptr)); }
-
-Step take_plain(size_t bytes) {
-    void *block;
-    TRY(bytes, cudaMalloc(&block, bytes));
-    later([=] { MUST(cudaFree(block)); });
-    return {0, bytes};
-}
-
-__global__ void mark(int *word) { *word = 0x600d; }
-
-void use_plain(size_t bytes) {
-    cudaGetLastError();
-    int *block, last = 0;
-    MUST(cudaMalloc(&block, bytes));
-    mark<<<1, 1>>>(block + bytes / 4 - 1);
-    MUST(cudaGetLastError());
-    MUST(cudaMemcpy(&last, block + bytes / 4 - 1, 4, cudaMemcpyDeviceToHost));
-    MUST(last != 0x600d);
-    MUST(cudaFree(block));
-}
 
 static Step plain(int) { return take_plain(32 * MiB); }
 

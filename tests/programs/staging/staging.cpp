@@ -38,6 +38,12 @@ static void large() {
         for (bool upload : {true, false}) buffers.check_random_copy(form, upload, 48 * MiB);
 }
 
+// Uploads so long that each kind of store is tried, given twelve threads.
+static void long_uploads() {
+    Buffers buffers(352 * MiB);
+    for (int count = 0; count < 2; count++) buffers.check_random_copy(plain, true, 350 * MiB);
+}
+
 static void threads() {
     std::vector<std::thread> all;
     for (unsigned seed = 10; seed < 15; seed++)
@@ -234,6 +240,7 @@ int main() {
         {"upload", upload},
         {"shapes", shapes},
         {"large", large},
+        {"long-uploads", long_uploads},
         {"threads", threads},
         {"order", order},
         {"independence", independence},

@@ -5,7 +5,6 @@
 //! already holds handles into it, so there that is done to a copy.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 
 use vramkeeper_core::backend::Fault;
 use vramkeeper_core::lock::Lock;
@@ -100,16 +99,16 @@ unsafe fn load_now(
     // SAFETY: the caller's promise.
     let needs = unsafe { image.needs(context.device) }.unwrap_or_default();
     let expected = image::cost(needs, context);
-    let admitted = || admit(expected, noting_stack(needs, context, load), undo).into();
+    let admitted = || admit(expected, noting_lasting(needs, context, load), undo).into();
     image::with_managed(needs, context, admitted, loaded)
 }
 
-/// The stacks stay enlarged even if the load is then undone.
-fn noting_stack(needs: Needs, context: &Context, load: impl Call) -> impl Call {
+/// Part of the cost stays even if the load is then undone.
+fn noting_lasting(needs: Needs, context: &Context, load: impl Call) -> impl Call {
     move || {
         let status = load();
         if status.is_ok() {
-            context.watch.call_stack.fetch_max(needs.call_stack, Relaxed);
+            context.watch.lasting.lock().include(needs);
         }
         status
     }
@@ -183,7 +182,7 @@ fn load_pending(library: Library, context: &'static Context) -> Status {
     }
     let needs = needs.unwrap_or_default();
     let load = || capture::relaxed(|| ask(|module| cuLibraryGetModule(module, library))).into();
-    let watched = || watch(image::cost(needs, context), noting_stack(needs, context, load));
+    let watched = || watch(image::cost(needs, context), noting_lasting(needs, context, load));
     image::with_managed(needs, context, watched, || library.0)
 }
 

@@ -2,11 +2,11 @@
 
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::Ordering::Relaxed;
 
 use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::units::{Address, Bytes};
+use vramkeeper_cuda_image::LAUNCH_BUFFERS;
 pub use vramkeeper_cuda_image::Needs;
 
 use crate::cuda::api::{Status, attribute};
@@ -65,12 +65,27 @@ unsafe fn bytes_at<'a>(start: Address) -> Option<&'a [u8]> {
     }
 }
 
+/// What a context keeps of the code that it has loaded, even once that is unloaded.
+#[derive(Default)]
+pub(super) struct Lasting {
+    call_stack: u64,
+    launches: bool,
+}
+
+impl Lasting {
+    pub(super) fn include(&mut self, needs: Needs) {
+        self.call_stack = self.call_stack.max(needs.call_stack);
+        self.launches |= needs.launches;
+    }
+}
+
 /// The least that code adds to a context's overhead. Its globals may fit partly in a page that the
 /// context has already.
 pub(super) fn cost(needs: Needs, context: &Context) -> Bytes {
-    let stack = needs.call_stack.saturating_sub(context.watch.call_stack.load(Relaxed));
-    let size = needs.globals.saturating_add(stack * context.device.threads());
-    Bytes(size / PAGE.0 * PAGE.0)
+    let Lasting { call_stack, launches } = *context.watch.lasting.lock();
+    let stacks = needs.call_stack.saturating_sub(call_stack) * context.device.threads();
+    let buffers = if needs.launches && !launches { LAUNCH_BUFFERS } else { 0 };
+    Bytes(needs.globals.saturating_add(stacks + buffers) / PAGE.0 * PAGE.0)
 }
 
 /// Makes the calls that load code into a context, and charges its managed variables, which NVML does

@@ -12,7 +12,6 @@ pub mod limits;
 pub mod usage;
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use vramkeeper_core::backend::{Fault, persist};
@@ -47,8 +46,7 @@ pub struct Watch {
     loading: Lock<()>,
     /// The size of the managed variables of each module and library.
     managed: Lock<Table<u64, Bytes>>,
-    /// The largest [`image::Needs::call_stack`] of the code that has been loaded.
-    call_stack: AtomicU64,
+    lasting: Lock<image::Lasting>,
     promises: Lock<limits::Promises>,
 }
 
@@ -147,7 +145,7 @@ pub fn forget_context(gone: &Context) {
     watch.launched.lock().clear();
     watch.loaded.lock().clear();
     watch.promises.lock().cancel(device);
-    watch.call_stack.store(0, Ordering::Relaxed);
+    *watch.lasting.lock() = Default::default();
     image::forget_managed(gone, |_| true);
     let kept = context::any_on(device).map(|_| device.gauge.measured() - context_estimate(device));
     if !device.gauge.refresh(device, None) {
