@@ -79,3 +79,9 @@ fn rtld_next_is_relative_to_its_caller_wherever_the_preload_stands() {
         assert_eq!(finished.stdout, "program\nfirst\nsecond\n", "{order:?}");
     }
 }
+
+#[test]
+fn the_librarys_zstd_neither_serves_nor_calls_the_programs() {
+    let symbols = Machine::new().bare("nm").arg("--dynamic").arg(library()).succeeds().stdout;
+    assert!(symbols.contains("cuMemAlloc") && !symbols.contains("ZSTD"), "{symbols}");
+}

@@ -1,25 +1,56 @@
 //! The declarations in PTX text.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::Needs;
 
 pub fn needs(text: &[u8]) -> Option<Needs> {
     let text = without_comments(&String::from_utf8_lossy(text));
     let mut needs = text.contains(".version").then(Needs::default)?;
+    let mut imports = Vec::new();
     for statement in text.split(';') {
         let head = statement.split('=').next()?;
         if words(head).any(|word| word == ".extern") {
-            // Parameters are left out, since one may be called `free`.
-            let outside_brackets = head.split(['(', ')']).step_by(2);
-            outside_brackets.flat_map(words).for_each(|word| needs.add_import(word.as_bytes()));
+            imports.extend(function_name(head));
         } else if let Some(declaration) = global_declaration(head) {
             needs.add_variable(size(declaration)?, declaration.contains(".managed"));
         }
     }
+    if !imports.is_empty() {
+        let reached = reached_functions(&text);
+        imports.retain(|import| reached.contains(import));
+    }
+    imports.iter().for_each(|import| needs.add_import(import.as_bytes()));
     Some(needs)
 }
 
+/// The function that a statement declares, or begins.
+fn function_name(statement: &str) -> Option<&str> {
+    let outside_brackets = statement.split_once(".func")?.1.split(['(', ')']).step_by(2);
+    outside_brackets.flat_map(words).find(|word| !word.starts_with('.'))
+}
+
+/// The assembler drops every function that no kernel or variable names, directly or through others.
+fn reached_functions(text: &str) -> BTreeSet<&str> {
+    let functions: BTreeSet<_> = text.split(';').filter_map(function_name).collect();
+    // Kernels and variables stand under no name.
+    let (mut named_by, mut current) = (BTreeMap::<_, Vec<_>>::new(), None);
+    for statement in text.split(';') {
+        let is_root = statement.contains(".entry") || statement.contains('=');
+        current = function_name(statement).or(current).filter(|_| !is_root);
+        let named = words(statement).filter(|word| functions.contains(word));
+        named_by.entry(current).or_default().extend(named);
+    }
+    let (mut reached, mut next) = (BTreeSet::new(), named_by.remove(&None).unwrap_or_default());
+    while let Some(function) = next.pop() {
+        reached.insert(function);
+        next.extend(named_by.remove(&Some(function)).into_iter().flatten());
+    }
+    reached
+}
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || "(){}".contains(c)).filter(|word| !word.is_empty())
+    text.split(|c: char| c.is_whitespace() || "(){},".contains(c)).filter(|word| !word.is_empty())
 }
 
 /// Strings go too, since a file's name may hold anything.

@@ -61,12 +61,18 @@ fn ptx_variables_have_the_sizes_that_ptxas_gives_them() {
 }
 
 #[test]
-fn the_call_stack_is_that_of_the_most_demanding_import() {
-    let stack = |text: &str| of_ptx(text).unwrap().call_stack;
-    let printf = ".extern .func (.param .b32 r) vprintf\n(.param .b64 free, .param .b64 b);";
-    assert_eq!(stack(printf), 240);
-    assert_eq!(stack(&format!(".extern .func free(.param .b64 a);{printf}")), 544);
-    assert_eq!(stack(".func my_malloc() { ret; } .extern .func malloc_usable();"), 0);
+fn the_call_stack_is_that_of_the_most_demanding_import_that_is_reached() {
+    let imports = ".extern .func (.param .b32 r) vprintf\n(.param .b64 a, .param .b64 b);\
+                   .extern .func free(.param .b64 a);\
+                   .func helper() { .reg .b64 %r; call.uni free, (a); ret; }";
+    for (text, stack) in [
+        (".entry k() { ret; }", 0),
+        (".entry k() { call.uni (r), vprintf, (a, b); } .func unused() { call helper; }", 240),
+        (".entry k() { call.uni (r),vprintf,(a, b); call helper; }", 544),
+        (".global .u64 table[1] = {helper};", 544),
+    ] {
+        assert_eq!(of_ptx(&format!("{imports}{text}")).unwrap().call_stack, stack, "{text}");
+    }
 }
 
 #[test]

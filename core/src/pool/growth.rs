@@ -48,7 +48,9 @@ impl<B: Backend> Pool<B> {
         self.shed(Tick::MAX, excess);
         let stock = |segment: Segment| {
             let (start, reserved) = (segment.start, segment.reserved);
-            let (number, taken) = self.large.0.lock().shelf().add(segment, request, self.now());
+            // Other threads may take a row's cells, so it is entered before the shelf is let go.
+            let mut desk = self.large.0.lock();
+            let (number, taken) = desk.shelf().add(segment, request, self.now());
             self.directory.enter(start, reserved, self, LARGE, number);
             taken
         };

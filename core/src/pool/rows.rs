@@ -1,8 +1,8 @@
 //! Large blocks that share a segment, but no handle.
 //!
 //! A row is up to 64 handles of one size, its *cells*, mapped side by side. A block takes any run of
-//! free cells, so a row fits every size, and each free cell can be released by itself. In return a
-//! row takes about 3 ms to map, where a single handle takes 0.1.
+//! free cells, so one row fits a wide range of sizes, and each free cell can be released by itself.
+//! In return a row takes about 3 ms to map, where a single handle takes 0.1.
 
 use super::PAGE;
 use super::arena::Arena;
@@ -113,8 +113,11 @@ impl Rows {
     #[inline]
     pub fn take(&mut self, request: Request, slack: Bytes) -> Option<Taken> {
         let size = Some(request.size.round_up(PAGE)).filter(|&size| size > SMALLEST)?;
-        let (number, first) =
-            self.rows.iter().find_map(|(number, row)| Some((number, row.fit(size, slack)?)))?;
+        let (number, first) = self
+            .rows
+            .iter()
+            .filter(|(_, row)| row.free != 0)
+            .find_map(|(number, row)| Some((number, row.fit(size, slack)?)))?;
         Some(self.occupy(number, first, request))
     }
 

@@ -20,25 +20,31 @@ pub enum Stores {
     Ordinary,
 }
 
-/// The bytes in a microsecond that each kind reached when last used; `u64::MAX` before that.
-pub struct Speeds([AtomicU64; 2]);
+pub struct Speeds {
+    /// The bytes in a microsecond that each kind reached when last used.
+    last: [AtomicU64; 2],
+    uploads: AtomicU64,
+}
 
 impl Speeds {
     pub const fn new() -> Speeds {
-        Speeds([const { AtomicU64::new(u64::MAX) }; 2])
+        Speeds { last: [const { AtomicU64::new(0) }; 2], uploads: AtomicU64::new(0) }
     }
 
-    /// Nothing if the copy is one for streaming stores in any case. Otherwise each kind is tried
-    /// once, and then the faster is used for as long as it stays so.
+    /// Nothing if the copy is one for streaming stores in any case. Otherwise the faster kind. The
+    /// other may have been unlucky, and so gets the 2nd upload, the 8th, the 32nd and so on.
     pub fn choose(&self, request: &Request, threads: usize) -> Option<Stores> {
-        let [streaming, ordinary] = self.0.each_ref().map(|speed| speed.load(Relaxed));
         let is_long = request.direction == Direction::Upload && request.size() >= SHORTEST;
-        let faster = if ordinary > streaming { Stores::Ordinary } else { Stores::Streaming };
-        (is_long && threads >= FEWEST_THREADS).then_some(faster)
+        (is_long && threads >= FEWEST_THREADS).then(|| {
+            let [streaming, ordinary] = self.last.each_ref().map(|speed| speed.load(Relaxed));
+            let count = self.uploads.fetch_add(1, Relaxed) + 1;
+            let is_trial = count.is_power_of_two() && count.ilog2() % 2 == 1;
+            if (ordinary > streaming) != is_trial { Stores::Ordinary } else { Stores::Streaming }
+        })
     }
 
     pub fn note(&self, stores: Stores, size: Bytes, took: Duration) {
-        self.0[stores as usize].store(size.0 / (took.as_micros() as u64).max(1), Relaxed);
+        self.last[stores as usize].store(size.0 / (took.as_micros() as u64).max(1), Relaxed);
     }
 }
 
@@ -48,17 +54,33 @@ mod tests {
     use super::*;
     use crate::units::Address;
 
-    #[test]
-    fn each_kind_is_tried_and_the_faster_is_kept_until_it_falls_behind() {
+    /// The kinds that uploads get, if each takes so many milliseconds.
+    fn chosen<const N: usize>(times: [u64; N]) -> [Stores; N] {
         let (speeds, size) = (Speeds::new(), Bytes::gib(1));
-        let upload = Request::linear(Direction::Upload, Address(0), size);
-        let chosen = [30, 25, 26, 60, 29, 31].map(|milliseconds| {
+        times.map(|milliseconds| {
+            let upload = Request::linear(Direction::Upload, Address(0), size);
             let stores = speeds.choose(&upload, 16).unwrap();
             speeds.note(stores, size, Duration::from_millis(milliseconds));
             stores
-        });
-        assert_eq!(chosen, [Streaming, Ordinary, Ordinary, Ordinary, Streaming, Streaming]);
+        })
+    }
 
+    #[test]
+    fn each_kind_is_tried_and_the_faster_is_kept_until_it_falls_behind() {
+        let kinds = [Streaming, Ordinary, Ordinary, Ordinary, Streaming, Streaming];
+        assert_eq!(chosen([30, 25, 26, 60, 29, 31]), kinds);
+    }
+
+    #[test]
+    fn a_kind_whose_first_upload_was_unlucky_gets_another() {
+        let kinds = chosen([500, 60, 60, 60, 60, 60, 60, 30, 30]);
+        assert_eq!(kinds[6..], [Ordinary, Streaming, Streaming]);
+    }
+
+    #[test]
+    fn other_copies_are_not_in_question() {
+        let speeds = Speeds::new();
+        let upload = Request::linear(Direction::Upload, Address(0), Bytes::gib(1));
         let short = Request::linear(Direction::Upload, Address(0), Bytes::mib(16));
         let download = Request { direction: Direction::Download, ..upload };
         for (request, threads) in [(upload, 4), (short, 16), (download, 16)] {

@@ -164,7 +164,7 @@ hooks! {
         => code::load_module(out, Image::Memory(image), call);
     cuModuleLoadDataEx (out: Out<Module>, image: Address, count: u32, options: Opaque, values: Opaque)
         => code::load_module(out, Image::Memory(image), call);
-    cuModuleUnload (module: Module) => code::unload(module.0, call);
+    cuModuleUnload (module: Module) => code::unload_module(module, call);
     cuModuleGetFunction (out: Opaque, module: Module, name: Opaque) => overhead::with_room(call);
     cuLibraryLoadData (
         out: Out<Library>, image: Address, jit: Opaque, jit_values: Opaque, jit_count: u32,

@@ -55,8 +55,13 @@ fn hold_primary(
 pub fn create_green(out: Out<GreenCtx>, ordinal: Ordinal, call: impl Call) -> Status {
     let Some(device) = device::get(ordinal) else { return call() };
     let held = hold_primary(device, || ask(|handle| cuDevicePrimaryCtxRetain(handle, ordinal)));
-    let created = held.and_then(|_| {
+    let created = held.and_then(|primary| {
+        // The cost is measured on the card of the current context.
+        let pushed = cuCtxPushCurrent_v2(primary).is_ok();
         let created = overhead::admit(Bytes::ZERO, call, || cuGreenCtxDestroy(out.take()));
+        if pushed {
+            cuCtxPopCurrent_v2(&mut Ctx::default());
+        }
         release(ordinal, || cuDevicePrimaryCtxRelease_v2(ordinal));
         created
     });

@@ -108,6 +108,7 @@ impl Reserve {
 
     /// Gives how much the charge fell.
     pub fn trim(&self, kept: Bytes) -> Bytes {
+        self.settle();
         let before = self.stock.charged();
         if before > kept {
             let trim = || match (self.stock.kind, self.pool()) {

@@ -12,6 +12,7 @@ use vramkeeper_core::table::{Table, table};
 use vramkeeper_core::units::{Address, Bytes};
 
 use super::image::{self, Image, Needs};
+use super::managed::{self, Holder};
 use super::{admit, is_eager, limited, watch};
 use crate::cuda::api::*;
 use crate::cuda::context::{self, Context};
@@ -37,7 +38,7 @@ static PENDING: Lock<Table<Library, Pending>> = Lock::new(table());
 /// `image` must be the call's.
 pub unsafe fn load_module(out: Out<Module>, image: Image, call: impl Call) -> Status {
     // SAFETY: the caller's promise.
-    unsafe { load_now(image, call, || out.get().0, || cuModuleUnload(out.take())) }
+    unsafe { load_now(image, call, || Holder::Module(out.get().0), || cuModuleUnload(out.take())) }
 }
 
 /// Whether the options of `cuLibraryLoadData` promise that its image stays.
@@ -73,7 +74,7 @@ pub unsafe fn load_library(
             status => status,
         };
         // SAFETY: the caller's promise.
-        return unsafe { load_now(image, load, || out.get().0, undo) };
+        return unsafe { load_now(image, load, || Holder::Library(out.get().0), undo) };
     };
     let status = Status::from(admit(Bytes::ZERO, call, undo));
     // Under a limit that came later, the data might be loaded already and be paid for twice.
@@ -92,7 +93,7 @@ fn first_limited() -> Option<&'static Device> {
 unsafe fn load_now(
     image: Image,
     load: impl Call,
-    loaded: impl FnOnce() -> u64,
+    holder: impl FnOnce() -> Holder,
     undo: impl Fn() -> Status,
 ) -> Status {
     let Some(context) = limited() else { return super::with_room(load) };
@@ -100,7 +101,7 @@ unsafe fn load_now(
     let needs = unsafe { image.needs(context.device) }.unwrap_or_default();
     let expected = image::cost(needs, context);
     let admitted = || admit(expected, noting_lasting(needs, context, load), undo).into();
-    image::with_managed(needs, context, admitted, loaded)
+    managed::admit(Bytes(needs.managed), context, admitted, holder)
 }
 
 /// Part of the cost stays even if the load is then undone.
@@ -124,21 +125,22 @@ fn load_data(library: Library) -> Status {
     Status::OUT_OF_MEMORY
 }
 
-/// `cuModuleUnload`, which may fail, as under a capture. The handles of its kernels may be reused.
-pub fn unload(code: u64, call: impl Call) -> Status {
+/// `cuModuleUnload`.
+pub fn unload_module(module: Module, call: impl Call) -> Status {
+    unload(Holder::Module(module.0), call)
+}
+
+/// The handles of the code's kernels may be reused.
+fn unload(holder: Holder, call: impl Call) -> Status {
     context::each(|context| context.watch.launched.lock().clear());
-    let status = watch(Bytes::ZERO, call);
-    if status.is_ok() {
-        context::each(|context| image::forget_managed(context, |other| other == code));
-    }
-    status
+    managed::unload(holder, || watch(Bytes::ZERO, call))
 }
 
 /// `cuLibraryUnload`.
 pub fn unload_library(library: Library, call: impl Call) -> Status {
     PENDING.lock().remove(&library);
     context::each(|context| _ = context.watch.loaded.lock().remove(&library));
-    unload(library.0, call)
+    unload(Holder::Library(library.0), call)
 }
 
 /// A call that loads a kernel's library into the current context.
@@ -183,7 +185,9 @@ fn load_pending(library: Library, context: &'static Context) -> Status {
     let needs = needs.unwrap_or_default();
     let load = || capture::relaxed(|| ask(|module| cuLibraryGetModule(module, library))).into();
     let watched = || watch(image::cost(needs, context), noting_lasting(needs, context, load));
-    image::with_managed(needs, context, watched, || library.0)
+    let holder = Holder::Library(library.0);
+    let unpaid = if managed::is_charged(holder) { 0 } else { needs.managed };
+    managed::admit(Bytes(unpaid), context, watched, || holder)
 }
 
 /// What loading a library will add, now that a copy of it has come and gone.

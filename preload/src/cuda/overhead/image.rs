@@ -3,13 +3,13 @@
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
-use vramkeeper_core::gpu::Kind;
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::units::{Address, Bytes};
 use vramkeeper_cuda_image::LAUNCH_BUFFERS;
 pub use vramkeeper_cuda_image::Needs;
 
-use crate::cuda::api::{Status, attribute};
+use super::{is_eager, least_context};
+use crate::cuda::api::attribute;
 use crate::cuda::context::Context;
 use crate::cuda::device::Device;
 
@@ -85,36 +85,17 @@ pub(super) fn cost(needs: Needs, context: &Context) -> Bytes {
     let Lasting { call_stack, launches } = *context.watch.lasting.lock();
     let stacks = needs.call_stack.saturating_sub(call_stack) * context.device.threads();
     let buffers = if needs.launches && !launches { LAUNCH_BUFFERS } else { 0 };
-    Bytes(needs.globals.saturating_add(stacks + buffers) / PAGE.0 * PAGE.0)
+    // Code that was loaded unread may have paid for these already.
+    let device = context.device;
+    let has_unread = !device.began_limited || is_eager();
+    let paid =
+        if has_unread { device.gauge.measured() - least_context(device) } else { Bytes::ZERO };
+    let size = Bytes(needs.globals) + (Bytes(stacks + buffers) - paid);
+    Bytes(size.0 / PAGE.0 * PAGE.0)
 }
 
-/// Makes the calls that load code into a context, and charges its managed variables, which NVML does
-/// not count. `loaded` gives the handle of the module or library.
-pub(super) fn with_managed(
-    needs: Needs,
-    context: &'static Context,
-    load: impl FnOnce() -> Status,
-    loaded: impl FnOnce() -> u64,
-) -> Status {
-    if needs.managed == 0 {
-        return load();
-    }
-    let size = Bytes(needs.managed);
-    let Ok(reservation) = context.device.account().reserve(Kind::Managed, size) else {
-        return Status::OUT_OF_MEMORY;
-    };
-    let status = load();
-    if status.is_ok() {
-        reservation.keep();
-        *context.watch.managed.lock().entry(loaded()).or_default() += size;
-    }
-    status
-}
-
-/// Ends the charge for the managed variables of the modules and libraries that are `gone`.
-pub(super) fn forget_managed(context: &Context, gone: impl Fn(u64) -> bool) {
-    let size = context.watch.managed.lock().extract_if(|&code, _| gone(code)).map(|e| e.1).sum();
-    if size > Bytes::ZERO {
-        context.device.account().release(Kind::Managed, size);
-    }
-}
+// zstd reports to these if the process defines them. Hiding them keeps the program's out of it.
+std::arch::global_asm!(
+    ".weak ZSTD_trace_decompress_begin, ZSTD_trace_decompress_end",
+    ".hidden ZSTD_trace_decompress_begin, ZSTD_trace_decompress_end",
+);

@@ -9,6 +9,7 @@ mod gauge;
 pub mod image;
 pub mod launch;
 pub mod limits;
+mod managed;
 pub mod usage;
 
 use std::sync::OnceLock;
@@ -44,8 +45,6 @@ pub struct Watch {
     loaded: Lock<Table<Library, ()>>,
     /// Held while a library's data is loaded.
     loading: Lock<()>,
-    /// The size of the managed variables of each module and library.
-    managed: Lock<Table<u64, Bytes>>,
     lasting: Lock<image::Lasting>,
     promises: Lock<limits::Promises>,
 }
@@ -111,8 +110,7 @@ pub fn admit_context(
         }
         Ok((context, device.gauge.measured() - before))
     };
-    // A little less is reserved, so that no context is refused that would have fitted.
-    insist(device, Bytes(estimate.0 / 16 * 15), attempt, undo)
+    insist(device, least_context(device), attempt, undo)
 }
 
 /// Starting NVML holds the driver up for 17 ms. That can wait until the program is under way, unless
@@ -146,7 +144,7 @@ pub fn forget_context(gone: &Context) {
     watch.loaded.lock().clear();
     watch.promises.lock().cancel(device);
     *watch.lasting.lock() = Default::default();
-    image::forget_managed(gone, |_| true);
+    managed::forget(gone);
     let kept = context::any_on(device).map(|_| device.gauge.measured() - context_estimate(device));
     if !device.gauge.refresh(device, None) {
         device.gauge.assume(device, |_| kept.unwrap_or(Bytes::ZERO));
@@ -180,6 +178,11 @@ fn limited() -> Option<&'static Context> {
 
 fn context_estimate(device: &Device) -> Bytes {
     Bytes(device.threads() * CONTEXT_PER_THREAD)
+}
+
+/// A little less than the estimate, so that no context is refused that would have fitted.
+fn least_context(device: &Device) -> Bytes {
+    Bytes(context_estimate(device).0 / 16 * 15)
 }
 
 fn fits(device: &'static Device) -> bool {
