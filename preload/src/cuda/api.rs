@@ -260,6 +260,33 @@ pub struct KernelNode {
     pub context: Ctx,
 }
 
+/// The start of `CUgraphNodeParams`, whose union is large enough for every kind of node.
+#[repr(C)]
+pub struct AnyNode {
+    kind: u32,
+    reserved: [u32; 3],
+    kernel: KernelNode,
+}
+
+impl AnyNode {
+    /// A copy, since the driver writes to the parameters of some kinds of node.
+    ///
+    /// # Safety
+    /// `any` must be null or valid.
+    pub unsafe fn kernel(any: *const AnyNode) -> Option<KernelNode> {
+        // SAFETY: the caller's promise.
+        unsafe { any.as_ref() }.filter(|any| any.kind == node::KERNEL).map(|any| any.kernel)
+    }
+}
+
+/// `CUgraphNodeType`.
+pub mod node {
+    pub const KERNEL: u32 = 0;
+    pub const CHILD: u32 = 4;
+    pub const ALLOCATION: u32 = 10;
+    pub const FREE: u32 = 11;
+}
+
 /// `CUDA_ARRAY3D_DESCRIPTOR`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]

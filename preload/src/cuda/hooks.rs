@@ -12,7 +12,7 @@ use super::driver::cuStreamDestroy_v2 as destroy_stream;
 use super::ipc::IpcHandle;
 use super::ordered::{graph, pool};
 use super::overhead::image::Image;
-use super::overhead::{self, code, launch, limits};
+use super::overhead::{self, code, launch, lazy, limits};
 use super::staging::{DOWN, EITHER, UP};
 use super::{allocate, array, capture, copy, device, free, ipc, lifetime, peer, pointer, vmm};
 use crate::lookup::hooks;
@@ -175,10 +175,39 @@ hooks! {
         options: Opaque, values: Opaque, count: u32,
     ) => code::load_library(out, (Image::File(path), false), call);
     cuLibraryUnload (library: Library) => code::unload_library(library, call);
-    cuLibraryGetModule (out: Opaque, library: Library) => code::use_library(library, call);
+    cuLibraryGetModule (out: Opaque, library: Library) => lazy::use_library(library, call);
     cuLibraryGetGlobal | cuLibraryGetManaged (out: Opaque, size: Opaque, library: Library, name: Opaque)
-        => code::use_library(library, call);
-    cuKernelGetFunction (out: Opaque, kernel: Function) => code::use_kernel(kernel, call);
+        => lazy::use_library(library, call);
+    cuKernelGetFunction (out: Opaque, kernel: Function) => lazy::use_kernel(kernel, call);
+    cuKernelSetAttribute (which: u32, value: i32, kernel: Function, card: Ordinal) => lazy::mention_on(card, kernel, call);
+    cuKernelSetCacheConfig (kernel: Function, config: u32, card: Ordinal) => lazy::mention_on(card, kernel, call);
+    cuKernelGetParamInfo (kernel: Function, index: usize, offset: Opaque, size: Opaque) => lazy::mention(kernel, call);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor (out: Opaque, kernel: Function, threads: i32, shared: usize)
+        => lazy::mention(kernel, call);
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        (out: Opaque, kernel: Function, threads: i32, shared: usize, flags: u32) => lazy::mention(kernel, call);
+    cuOccupancyMaxPotentialBlockSize
+        (grid: Opaque, block: Opaque, kernel: Function, sizer: Opaque, shared: usize, most: i32)
+        => lazy::mention(kernel, call);
+    cuOccupancyMaxPotentialBlockSizeWithFlags
+        (grid: Opaque, block: Opaque, kernel: Function, sizer: Opaque, shared: usize, most: i32, flags: u32)
+        => lazy::mention(kernel, call);
+    cuOccupancyAvailableDynamicSMemPerBlock (out: Opaque, kernel: Function, blocks: i32, threads: i32)
+        => lazy::mention(kernel, call);
+    cuOccupancyMaxPotentialClusterSize | cuOccupancyMaxActiveClusters (out: Opaque, kernel: Function, shape: Opaque)
+        => lazy::mention(kernel, call);
+    cuGraphAddKernelNode_v2 (out: Opaque, to: Graph, after: Opaque, count: usize, shape: Option<&KernelNode>)
+        => lazy::mention_in(shape, call);
+    cuGraphKernelNodeSetParams_v2 (node: Node, shape: Option<&KernelNode>) => lazy::mention_in(shape, call);
+    cuGraphExecKernelNodeSetParams_v2 (exec: Exec, node: Node, shape: Option<&KernelNode>)
+        => lazy::mention_in(shape, call);
+    cuGraphAddNode (out: Opaque, to: Graph, after: Opaque, count: usize, shape: *const AnyNode)
+        => lazy::mention_in(AnyNode::kernel(shape).as_ref(), call);
+    cuGraphAddNode_v2 (out: Opaque, to: Graph, after: Opaque, edges: Opaque, count: usize, shape: *const AnyNode)
+        => lazy::mention_in(AnyNode::kernel(shape).as_ref(), call);
+    cuGraphNodeSetParams (node: Node, shape: *const AnyNode) => lazy::mention_in(AnyNode::kernel(shape).as_ref(), call);
+    cuGraphExecNodeSetParams (exec: Exec, node: Node, shape: *const AnyNode)
+        => lazy::mention_in(AnyNode::kernel(shape).as_ref(), call);
     cuLaunchKernel | cuLaunchKernel_ptsz (
         kernel: Function, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared: u32, stream: Stream, arguments: Opaque, extra: Opaque,

@@ -9,4 +9,9 @@ cudaError_t launch_with_globals() {
     return cudaGetLastError();
 }
 
+cudaError_t query_with_globals() {
+    int blocks;
+    return cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, touch, 32, 0);
+}
+
 cudaError_t copy_to_globals() { return cudaMemcpyToSymbol(ballast, "x", 1); }

@@ -5,6 +5,7 @@
 
 // In runtime_globals.cu: a module is loaded whole, so no other route's kernel may be in that one.
 cudaError_t launch_with_globals();
+cudaError_t query_with_globals();
 cudaError_t copy_to_globals();
 
 static Step plain(int) { return take_plain(32 * MiB); }
@@ -16,7 +17,10 @@ static Step finish(cudaError_t launched, size_t bytes) {
 }
 
 static Step globals(int index) {
-    return index == 0 ? finish(launch_with_globals(), GiB) : plain(index);
+    if (index > 0) return plain(index);
+    // The query loads them, and the launch must not ask for their room again.
+    MUST(query_with_globals());
+    return finish(launch_with_globals(), GiB);
 }
 
 template <cudaError_t (*use)()> static Step globals_too_big(int index) {
@@ -124,6 +128,7 @@ static const Route ROUTES[] = {
     {"plain", plain},
     {"globals", globals, PERMANENT},
     {"globals-too-big-by-launch", globals_too_big<launch_with_globals>},
+    {"globals-too-big-by-query", globals_too_big<query_with_globals>},
     {"globals-too-big-by-copy", globals_too_big<copy_to_globals>},
     {"local-arrays", local_arrays},
     {"stack-limit", stack_limit},

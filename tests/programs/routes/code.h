@@ -81,8 +81,25 @@ inline Step module_from_file(int) {
     return {0, GLOBAL_BYTES};
 }
 
+inline Step by_lookup(CUlibrary library, CUkernel) {
+    CUdeviceptr global;
+    return {cuLibraryGetGlobal(&global, nullptr, library, "ballast"), GLOBAL_BYTES};
+}
+
+inline Step by_launch(CUlibrary, CUkernel kernel) { return launch(CUfunction(kernel), GLOBAL_BYTES); }
+
+inline Step by_query(CUlibrary, CUkernel kernel) {
+    int blocks;
+    return {cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, CUfunction(kernel), 32, 0), GLOBAL_BYTES};
+}
+
+inline Step by_setting(CUlibrary, CUkernel kernel) {
+    const auto shared_size = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    return {cuKernelSetAttribute(shared_size, 4096, kernel, 0), GLOBAL_BYTES};
+}
+
 // A library reaches the card only when something in it is first used.
-template <bool by_launch, bool preserved> Step library_globals(int) {
+template <Step (*use)(CUlibrary, CUkernel), bool preserved = false> Step library_globals(int) {
     static const std::string source = ptx_with_global();
     CUlibraryOption option = CU_LIBRARY_BINARY_IS_PRESERVED;
     void *yes = reinterpret_cast<void *>(1);
@@ -90,14 +107,9 @@ template <bool by_launch, bool preserved> Step library_globals(int) {
     TRY(GLOBAL_BYTES,
         cuLibraryLoadData(&library, source.c_str(), nullptr, nullptr, 0, &option, &yes, preserved));
     later([=] { MUST(cuLibraryUnload(library)); });
-    if (by_launch) {
-        CUkernel kernel;
-        TRY(GLOBAL_BYTES, cuLibraryGetKernel(&kernel, library, "touch"));
-        return launch(reinterpret_cast<CUfunction>(kernel), GLOBAL_BYTES);
-    }
-    CUdeviceptr global;
-    TRY(GLOBAL_BYTES, cuLibraryGetGlobal(&global, nullptr, library, "ballast"));
-    return {0, GLOBAL_BYTES};
+    CUkernel kernel;
+    TRY(GLOBAL_BYTES, cuLibraryGetKernel(&kernel, library, "touch"));
+    return use(library, kernel);
 }
 
 // Code that calls the driver's own functions enlarges every stack, and unloading it does not help.

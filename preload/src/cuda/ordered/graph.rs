@@ -12,16 +12,11 @@ use vramkeeper_core::units::{Address, Bytes};
 
 use super::reserve::{self, Reserve};
 use crate::cuda::allocate::LEDGER;
+use crate::cuda::api::node::{ALLOCATION, CHILD, FREE, KERNEL};
 use crate::cuda::api::*;
 use crate::cuda::driver::*;
 use crate::cuda::overhead::{self, launch, limits};
 use crate::cuda::{capture, context, device};
-
-/// `CUgraphNodeType`.
-const KERNEL: u32 = 0;
-const CHILD: u32 = 4;
-const ALLOCATION: u32 = 10;
-const FREE: u32 = 11;
 
 /// What one run of a graph does to memory.
 #[derive(Default)]

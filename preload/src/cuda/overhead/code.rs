@@ -1,36 +1,23 @@
 //! Modules and libraries, whose global variables may be of any size.
 //!
 //! Under a limit their cost is read from the image and refused beforehand. An image that cannot be
-//! read is loaded, measured and perhaps unloaded. A library's data is loaded lazily, when the program
-//! already holds handles into it, so there that is done to a copy.
-
-use std::cell::Cell;
+//! read is loaded, measured and perhaps unloaded.
 
 use vramkeeper_core::backend::Fault;
-use vramkeeper_core::lock::Lock;
-use vramkeeper_core::table::{Table, table};
-use vramkeeper_core::units::{Address, Bytes};
+use vramkeeper_core::units::Bytes;
 
 use super::image::{self, Image, Needs};
+use super::lazy::{PENDING, Pending};
 use super::managed::{self, Holder};
 use super::{admit, is_eager, limited, watch};
 use crate::cuda::api::*;
+use crate::cuda::capture;
 use crate::cuda::context::{self, Context};
 use crate::cuda::device::{self, Device};
-use crate::cuda::{capture, driver::*};
+use crate::cuda::driver::*;
 
 /// The `CUlibraryOption` by which the program promises to keep the image until it unloads it.
-const BINARY_IS_PRESERVED: u32 = 1;
-
-/// What is known of a library that each context loads when it first uses it.
-#[derive(Clone, Copy)]
-enum Pending {
-    /// The runtime registers thousands of libraries and uses few, so these are read only then.
-    Preserved(Address),
-    Read(Needs),
-}
-
-static PENDING: Lock<Table<Library, Pending>> = Lock::new(table());
+pub(super) const BINARY_IS_PRESERVED: u32 = 1;
 
 /// `cuModuleLoad` and its kin.
 ///
@@ -105,7 +92,7 @@ unsafe fn load_now(
 }
 
 /// Part of the cost stays even if the load is then undone.
-fn noting_lasting(needs: Needs, context: &Context, load: impl Call) -> impl Call {
+pub(super) fn noting_lasting(needs: Needs, context: &Context, load: impl Call) -> impl Call {
     move || {
         let status = load();
         if status.is_ok() {
@@ -117,7 +104,7 @@ fn noting_lasting(needs: Needs, context: &Context, load: impl Call) -> impl Call
 
 /// Loads a new library's data into the current context, or unloads it for lack of memory. Other
 /// errors are left for the program to meet when it uses the library.
-fn load_data(library: Library) -> Status {
+pub(super) fn load_data(library: Library) -> Status {
     if ask(|module| cuLibraryGetModule(module, library)) != Err(Fault::OutOfMemory) {
         return Status::SUCCESS;
     }
@@ -141,72 +128,4 @@ pub fn unload_library(library: Library, call: impl Call) -> Status {
     PENDING.lock().remove(&library);
     context::each(|context| _ = context.watch.loaded.lock().remove(&library));
     unload(Holder::Library(library.0), call)
-}
-
-/// A call that loads a kernel's library into the current context.
-pub fn use_kernel(kernel: Function, call: impl Call) -> Status {
-    match limited() {
-        Some(context) if !context.watch.launched.lock().contains_key(&kernel) => {
-            let library = ask(|library| cuKernelGetLibrary(library, kernel));
-            library.map_or_else(|_| watch(Bytes::ZERO, call), |library| use_library(library, call))
-        }
-        _ => super::with_room(call),
-    }
-}
-
-/// A call that loads a library into the current context.
-pub fn use_library(library: Library, call: impl Call) -> Status {
-    let is_new = |context: &&Context| !context.watch.loaded.lock().contains_key(&library);
-    let Some(context) = limited().filter(is_new) else { return super::with_room(call) };
-    // Threads that race here share one load, and must not each reserve its cost.
-    let one_at_a_time = context.watch.loading.lock();
-    if is_new(&context) {
-        if load_pending(library, context) == Status::OUT_OF_MEMORY {
-            return Status::OUT_OF_MEMORY;
-        }
-        context.watch.loaded.lock().insert(library, ());
-    }
-    drop(one_at_a_time);
-    watch(Bytes::ZERO, call)
-}
-
-fn load_pending(library: Library, context: &'static Context) -> Status {
-    let pending = PENDING.lock().get(&library).copied();
-    let needs = match pending {
-        // SAFETY: the program keeps the image.
-        Some(Pending::Preserved(start)) => unsafe { Image::Memory(start).needs(context.device) }
-            .map_or_else(|| try_copy(start, context.device), Ok),
-        Some(Pending::Read(needs)) => Ok(needs),
-        None => Ok(Needs::default()),
-    };
-    if needs == Err(Fault::OutOfMemory) {
-        return Status::OUT_OF_MEMORY;
-    }
-    let needs = needs.unwrap_or_default();
-    let load = || capture::relaxed(|| ask(|module| cuLibraryGetModule(module, library))).into();
-    let watched = || watch(image::cost(needs, context), noting_lasting(needs, context, load));
-    let holder = Holder::Library(library.0);
-    let unpaid = if managed::is_charged(holder) { 0 } else { needs.managed };
-    managed::admit(Bytes(unpaid), context, watched, || holder)
-}
-
-/// What loading a library will add, now that a copy of it has come and gone.
-fn try_copy(image: Address, device: &Device) -> Result<Needs, Fault> {
-    // Unloading the copy waits for the device, which a capture does not allow.
-    if capture::any_open() {
-        return Err(Fault::Unsuited);
-    }
-    let copy = Cell::new(Library::default());
-    let load = || {
-        let (none, no_values) = (std::ptr::null(), std::ptr::null());
-        // SAFETY: the program keeps the image, and the one option has its one value.
-        let loaded = ask(|library| unsafe {
-            cuLibraryLoadData(library, image, none, no_values, 0, &BINARY_IS_PRESERVED, &1, 1)
-        });
-        loaded.inspect(|&library| copy.set(library)).map_or_else(Status::from, load_data)
-    };
-    let unload = || cuLibraryUnload(copy.get());
-    admit(Bytes::ZERO, load, unload)?;
-    let globals = device.gauge.fall_during(|| watch(Bytes::ZERO, unload)).0;
-    Ok(Needs { globals, ..Needs::default() })
 }

@@ -6,7 +6,7 @@ use vramkeeper_core::backend::Fault;
 use vramkeeper_core::units::Bytes;
 
 use super::limits::stack_growth;
-use super::{code, limited, watch, with_room};
+use super::{lazy, watch, with_room};
 use crate::cuda::api::*;
 use crate::cuda::capture;
 use crate::cuda::context::Context;
@@ -17,7 +17,7 @@ const LOCAL_SIZE: u32 = 3;
 /// `cuLaunchKernel` and its kin. `function` is a `CUfunction` or a `CUkernel`.
 #[inline]
 pub fn kernel(function: Function, call: impl Call) -> Status {
-    match limited().filter(|context| !context.watch.launched.lock().contains_key(&function)) {
+    match lazy::yet_to_launch(function) {
         None => with_room(call),
         Some(context) => first(context, function, call),
     }
@@ -47,7 +47,7 @@ pub fn local_size(function: Function) -> Result<Bytes, Fault> {
     if status == Status::INVALID_HANDLE {
         let load =
             || ask(|loaded| cuKernelGetFunction(loaded, function)).and_then(ask_about).into();
-        status = code::use_kernel(function, load);
+        status = lazy::use_kernel(function, load);
     }
     status.result().map(|()| Bytes(size.get() as u64))
 }

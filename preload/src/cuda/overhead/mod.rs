@@ -8,6 +8,7 @@ pub mod code;
 mod gauge;
 pub mod image;
 pub mod launch;
+pub mod lazy;
 pub mod limits;
 mod managed;
 pub mod usage;

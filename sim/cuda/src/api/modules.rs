@@ -71,6 +71,13 @@ fn attribute(out: Out<i32>, attribute: u32, handle: Handle, by_library: bool) ->
     }
 }
 
+/// Loads the library that a kernel is in.
+fn load_owner(function: Handle) -> Outcome {
+    let mut driver = lock()?;
+    let owner = driver.functions.get(&function).ok_or(INVALID_HANDLE)?.owner;
+    driver.module(owner).map(drop)
+}
+
 fn launch(function: Handle, shape: [u32; 6], stream: Handle, arguments: In<In<u8>>) -> Outcome {
     let mut driver = lock()?;
     let stream = driver.stream(stream)?;
@@ -164,9 +171,21 @@ entries!(
     }
     #[since(12040)]
     fn cuFuncLoad(function: Handle) {
-        let mut driver = lock()?;
-        let owner = driver.functions.get(&function).ok_or(INVALID_HANDLE)?.owner;
-        driver.module(owner).map(drop)
+        load_owner(function)
+    }
+    #[since(6050)]
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        out: Out<i32>,
+        function: Handle,
+        threads: i32,
+        _shared_size: u64,
+    ) {
+        load_owner(function).and(valid(threads > 0))?;
+        out.set((2048 / threads).min(32))
+    }
+    #[since(12000)]
+    fn cuKernelSetAttribute(_which: u32, _value: i32, kernel: Handle, ordinal: i32) {
+        device(ordinal).and_then(|_| load_owner(kernel))
     }
     #[since(2020)]
     fn cuFuncGetAttribute(out: Out<i32>, which: u32, function: Handle) {
