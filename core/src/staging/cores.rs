@@ -15,7 +15,7 @@ const MOST_BY_VARIABLE: usize = 64;
 
 /// These fill a PCIe 5 link. A thread reads the ring faster than it reads small pages.
 const MOST_THREADS: usize = 16;
-const MOST_TO_DOWNLOAD: usize = 8;
+const MOST_TO_DOWNLOAD: usize = 12;
 
 /// One thread is no faster than the driver, and of two cores one may be busy.
 const FEWEST_THREADS: usize = 3;
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn a_copy_gets_no_more_threads_than_cores_and_none_on_two_cores() {
-        for (direction, most) in [(Direction::Upload, 16), (Direction::Download, 8)] {
+        for (direction, most) in [(Direction::Upload, 16), (Direction::Download, 12)] {
             let request = Request::linear(direction, Address(0), Bytes::gib(1));
             let threads = [1, 2, 6, 128].map(|count| cores("0-127", count).threads(&request));
             assert_eq!(threads, [0, 0, 6, most]);
