@@ -31,7 +31,7 @@ fn play(tenant: &mut Running, dialogue: &str) {
     }
 }
 
-fn stop(tenant: &Running) {
+pub fn stop(tenant: &Running) {
     tenant.signal(libc::SIGSTOP);
     let stat = format!("/proc/{}/stat", tenant.pid());
     eventually("it stops", || {

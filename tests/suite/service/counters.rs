@@ -9,6 +9,7 @@ use vramkeeper_tests::{Machine, eventually};
 
 use super::server::Server;
 use super::{MIB, holding, metered, publish, record};
+use crate::quotas::stop;
 
 fn allocations(server: &Server) -> Option<u64> {
     server.scrape().sum("allocations_total", "")
@@ -76,8 +77,11 @@ fn a_service_that_may_write_nothing_still_counts_dead_records_once() {
     assert_eq!(server.scrape().sum("collector_success", "checkpoint"), Some(0));
     server.process.wait_for_stderr("cannot save the counters");
 
+    // Or the service, which folds after each pass, might get there first.
+    stop(&server.process);
     allow(0o755);
     assert_eq!(vramkeeper_core::record::fold(&machine.state()), 1);
+    server.process.signal(libc::SIGCONT);
     assert_eq!(allocations(&server), Some(1));
 }
 
