@@ -30,18 +30,17 @@ impl Needs {
 
     /// The sizes were measured on an H100 with driver 580.
     fn add_import(&mut self, function: &[u8]) {
+        let launches = function.starts_with(b"__cuda_syscall_cnp");
         let stack = match function {
             b"cudaGraphLaunch" => 144,
             b"vprintf" => 240,
+            _ if launches => 304,
             b"__assertfail" => 352,
             b"malloc" | b"free" => 544,
             _ => 0,
         };
         self.call_stack = self.call_stack.max(stack);
-        self.launches |= function.starts_with(b"__cuda_syscall_cnp");
-        if self.launches {
-            self.call_stack = self.call_stack.max(304);
-        }
+        self.launches |= launches;
     }
 }
 
@@ -61,14 +60,18 @@ fn single(code: &[u8]) -> Option<Needs> {
 /// The driver's calls give only the start of an image. This finds its length, asking `read` for no
 /// more than must be there: so many bytes from the start. Nothing means text that ends at a zero.
 pub fn length<'a>(read: impl Fn(usize) -> &'a [u8]) -> Option<usize> {
-    let starts_with = |magic: &[u8]| (1..=magic.len()).all(|count| read(count) == &magic[..count]);
-    if starts_with(fat_binary::MAGIC) {
+    if starts_with(&read, fat_binary::MAGIC) {
         Some(fat_binary::length(read(fat_binary::HEADER)).unwrap_or(0))
-    } else if starts_with(cubin::MAGIC) {
+    } else if starts_with(&read, cubin::MAGIC) {
         Some(cubin::length(read(cubin::HEADER)).unwrap_or(0))
     } else {
         None
     }
+}
+
+/// Asks `read` for a byte only once those before it have matched, since text may end at any of them.
+pub fn starts_with<'a>(read: impl Fn(usize) -> &'a [u8], magic: &[u8]) -> bool {
+    (1..=magic.len()).all(|count| read(count) == &magic[..count])
 }
 
 /// The little-endian number of `size` bytes at `offset`.

@@ -79,7 +79,7 @@ fn run(first: u32, count: u64) -> u64 {
     u64::MAX >> (u64::from(CELLS) - count) << first
 }
 
-fn members(mask: u64) -> impl Iterator<Item = u32> {
+fn members(mask: u64) -> impl DoubleEndedIterator<Item = u32> {
     (0..CELLS).filter(move |cell| mask >> cell & 1 == 1)
 }
 
@@ -169,13 +169,11 @@ impl Shelf for Rows {
         let mut shed = Vec::new();
         let numbers: Vec<_> = self.rows.iter().map(|(number, _)| number).collect();
         for number in numbers.into_iter().rev() {
-            let row = &mut self.rows[number];
-            let old = members(row.free).filter(|&cell| row.freed[cell as usize] <= cutoff);
-            for cell in old.collect::<Vec<_>>().into_iter().rev() {
-                if wanted == Bytes::ZERO {
-                    break;
-                }
+            for cell in members(self.rows[number].free).rev() {
                 let row = &mut self.rows[number];
+                if wanted == Bytes::ZERO || row.freed[cell as usize] > cutoff {
+                    continue;
+                }
                 row.free &= !(1 << cell);
                 let teardown = match row.segment.pieces.len() {
                     1 => self.rows.remove(number).segment.dismantle(),

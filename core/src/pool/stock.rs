@@ -7,7 +7,7 @@ use std::sync::atomic::{
 
 use crate::gpu::Kind;
 use crate::lock::Lock;
-use crate::quota::{Account, Reservation};
+use crate::quota::{ABSURD, Account, Reservation};
 use crate::units::Bytes;
 
 pub struct Stock {
@@ -53,8 +53,8 @@ impl Stock {
     /// memory, and the charge for that memory is not released meanwhile.
     #[inline(always)]
     pub fn draw(&'static self, size: Bytes) -> Draw {
-        // No pool is this large, and the sum must not wrap.
-        let size = size.min(Bytes(1 << 52));
+        // The sum must not wrap.
+        let size = size.min(ABSURD);
         let before = self.drawn.fetch_add(size.0, SeqCst);
         if before + size.0 > self.peak.load(Relaxed) {
             self.peak.fetch_max(before + size.0, Relaxed);

@@ -18,7 +18,7 @@ use crate::settings::{Quota, Settings};
 use crate::units::Bytes;
 
 /// No card has this much. Refusing it outright keeps every sum far from overflow.
-pub(super) const ABSURD: Bytes = Bytes(1 << 52);
+pub(crate) const ABSURD: Bytes = Bytes(1 << 52);
 
 /// A holder of idle memory. It is called with no lock of the account held.
 pub trait Tenant: Sync {

@@ -15,6 +15,7 @@ mod room;
 mod terms;
 mod view;
 
+pub(crate) use account::ABSURD;
 pub use account::{Account, Reservation, Tenant};
 pub use fork::forked;
 pub use keeper::unless_exiting;

@@ -124,11 +124,12 @@ impl Reserve {
 
     /// A pool that we keep warm shrinks to what the last few seconds needed.
     pub fn tick(&self) {
-        self.settle();
         if self.kept_warm.load(Relaxed)
             && (self.ticks.fetch_add(1, Relaxed) + 1).is_multiple_of(IDLE_TICKS - 1)
         {
             self.trim(self.stock.take_peak().round_up(CHUNK));
+        } else {
+            self.settle();
         }
     }
 

@@ -57,7 +57,7 @@ unsafe fn bytes_at<'a>(start: Address) -> Option<&'a [u8]> {
     // SAFETY: the caller's promise. A byte is read only once those before it show that it is there.
     unsafe {
         let read = |count| std::slice::from_raw_parts(start.as_ptr::<u8>(), count);
-        if (1..=WRAPPER.len()).all(|count| read(count) == &WRAPPER[..count]) {
+        if vramkeeper_cuda_image::starts_with(read, WRAPPER) {
             return bytes_at((start + Bytes(8)).as_ptr::<Address>().read_unaligned());
         }
         let text = || CStr::from_ptr(start.as_ptr()).to_bytes();
@@ -82,11 +82,11 @@ impl Lasting {
 /// The least that code adds to a context's overhead. Its globals may fit partly in a page that the
 /// context has already.
 pub(super) fn cost(needs: Needs, context: &Context) -> Bytes {
+    let device = context.device;
     let Lasting { call_stack, launches } = *context.watch.lasting.lock();
-    let stacks = needs.call_stack.saturating_sub(call_stack) * context.device.threads();
+    let stacks = needs.call_stack.saturating_sub(call_stack) * device.threads();
     let buffers = if needs.launches && !launches { LAUNCH_BUFFERS } else { 0 };
     // Code that was loaded unread may have paid for these already.
-    let device = context.device;
     let has_unread = !device.began_limited || is_eager();
     let paid =
         if has_unread { device.gauge.measured() - least_context(device) } else { Bytes::ZERO };
