@@ -50,10 +50,11 @@ def parking(bench: Bench) -> None:
         park(bench, ours, "untouched")
     with bench.start("parking", "yielding", "yielding") as pair:
         bench.alternate(pair, "hold_8gib", rounds=1)
-        for program in pair * 3:
-            # The other is seen to be idle by now.
-            time.sleep(0.4)
-            bench.record("ours", {"swap_8gib": program.run("wake")["wake"]})
+        for turn, program in enumerate(pair * 6):
+            # The other is seen to be idle by now, and has had time to lock its copy.
+            time.sleep(0.6)
+            measure = "first_swaps" if turn < 4 else "swap_8gib"
+            bench.record("ours", {measure: program.run("wake")["wake"]})
 
 
 def same_results(bare: Program, *others: Program) -> None:

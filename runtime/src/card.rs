@@ -8,6 +8,7 @@ use vramkeeper_core::quota::{self, Account, Reclaimable};
 use vramkeeper_core::units::Bytes;
 
 use crate::gauge::Gauge;
+use crate::parking::Swapping;
 use crate::physical::Totals;
 use crate::{Context, Driver, process};
 
@@ -20,6 +21,7 @@ pub struct Card<D: Driver> {
     pub(crate) totals: Totals,
     /// Whether there was room for spilled memory at the keeper's last tick.
     pub(crate) had_room: AtomicBool,
+    pub(crate) swapping: Swapping,
     /// Its number among all of the machine's cards of this vendor, which rules and variables go by.
     number: Option<u32>,
     account: Lazy<&'static Account>,
@@ -28,8 +30,9 @@ pub struct Card<D: Driver> {
 impl<D: Driver> Card<D> {
     pub(crate) fn new(gpu: Gpu, number: Option<u32>) -> Card<D> {
         let began_limited = quota::limit_on(&gpu, number).is_some();
-        let (own, gauge, totals, had_room) = Default::default();
-        Card { gpu, own, began_limited, gauge, totals, had_room, number, account: Lazy::new() }
+        let (own, gauge, totals, had_room, swapping) = Default::default();
+        let account = Lazy::new();
+        Card { gpu, own, began_limited, gauge, totals, had_room, swapping, number, account }
     }
 
     /// The first call makes the record, so a card that is only listed leaves no trace. Hold no lock
@@ -93,6 +96,7 @@ impl<D: Driver> Reclaimable for Card<D> {
         D::tick(self.lasting());
         self.lasting().review_obstacles();
         self.lasting().review_spilled();
+        self.lasting().review_locked();
     }
 }
 

@@ -134,6 +134,7 @@ impl<D: Driver> Context<D> {
         // Again, to write off what the driver would not take back: it goes with the context.
         pools().for_each(Pool::drain);
         self.pools().for_each(|pool| pool.poison(0));
+        vendor.physical.forget_locks(self);
         vendor.allocations.drain(owner);
         vendor.arrays.drain(owner);
         forget();

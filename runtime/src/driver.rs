@@ -133,6 +133,19 @@ pub trait Driver: Sized + Send + Sync + 'static {
         size: Bytes,
     ) -> Result<(), Fault>;
 
+    /// Page-locks host memory where it lies. The context has been entered, and its end undoes this.
+    ///
+    /// # Safety
+    /// The range must stay mapped for as long as it is locked.
+    unsafe fn lock_pages(_start: Address, _size: Bytes) -> Result<(), Fault> {
+        Err(Self::UNSUPPORTED)
+    }
+
+    /// Undoes one [`Driver::lock_pages`], in the same context.
+    fn unlock_pages(_start: Address) -> Result<(), Fault> {
+        Err(Self::UNSUPPORTED)
+    }
+
     /// Fills device memory before it returns, without waiting for the program's work. The context
     /// has been entered.
     ///

@@ -1,5 +1,6 @@
 """Unmodified programs share a limit, and all give the bare results. Times are in the benchmark."""
 
+import time
 from collections.abc import Callable
 
 import pytest
@@ -85,3 +86,18 @@ def test_jax_finds_a_size_that_fits_without_waiting(launcher: Launcher) -> None:
     jax = launcher.preloaded(python("jax_gradient.py"), *options, "--wait", "1h", env=env)
     jax.expect("holding")
     assert "vramkeeper" not in jax.stderr
+
+
+def test_two_servers_that_keep_swapping_lock_their_copies_and_answer_as_bare(
+    launcher: Launcher,
+) -> None:
+    options = ("--group", "lab", "--group-quota", "5.5GiB", "--yield-after", "0s", "--wait", "1m")
+    bare, *servers = server(launcher, 3.5), *(server(launcher, 3.5, *options) for _ in range(2))
+    for job in (bare, *servers):
+        job.expect("ready")
+    with Watcher(*servers) as watcher:
+        for request in range(10):
+            assert ask(servers[request % 2], str(request)) == ask(bare, str(request))
+            time.sleep(0.5)
+    assert watcher.peak <= 5.5 * GIB + TOLERANCE
+    assert all(row["kinds"]["pinned"]["charged_bytes"] >= GIB for row in launcher.ps())

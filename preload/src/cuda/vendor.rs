@@ -195,6 +195,15 @@ impl Driver for Cuda {
         unsafe { memory::unpin(context, sort, start, size) }
     }
 
+    unsafe fn lock_pages(start: Address, size: Bytes) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { cuMemHostRegister_v2(start, size, host::PORTABLE) }.result()
+    }
+
+    fn unlock_pages(start: Address) -> Result<(), Fault> {
+        cuMemHostUnregister(start).result()
+    }
+
     unsafe fn fill(context: &Context, start: Address, size: Bytes, byte: u8) -> Result<(), Fault> {
         let stream = work::own_stream(context)?;
         // SAFETY: the caller's promise.

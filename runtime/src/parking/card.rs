@@ -43,6 +43,15 @@ pub(crate) trait AnyCard: Mover {
 
     fn wake(&'static self, room: Reservation<'_>, on_host: Bytes) -> Result<(), Obstacle>;
 
+    /// Brings back a part, if one fits in `room` and needs only the device to copy it.
+    fn wake_part(&'static self, room: Bytes) -> bool;
+
+    // See `swapping`.
+    fn note_giving_way(&self);
+    fn lock_some(&self) -> bool;
+    fn is_due_to_unlock(&self) -> bool;
+    fn unlock(&self) -> Result<(), Obstacle>;
+
     /// The room for spilled memory, if there has been some for a while.
     fn take_room_for_spilled(&self) -> Option<Bytes>;
 }
@@ -91,7 +100,28 @@ impl<D: Driver> AnyCard for Card<D> {
     }
 
     fn wake(&'static self, room: Reservation<'_>, on_host: Bytes) -> Result<(), Obstacle> {
+        self.note_move(self.totals.parked());
         D::vendor().physical.wake(self, room, on_host)
+    }
+
+    fn wake_part(&'static self, room: Bytes) -> bool {
+        D::vendor().physical.wake_part(self, room)
+    }
+
+    fn note_giving_way(&self) {
+        Card::note_giving_way(self);
+    }
+
+    fn lock_some(&self) -> bool {
+        Card::lock_some(self)
+    }
+
+    fn is_due_to_unlock(&self) -> bool {
+        Card::is_due_to_unlock(self)
+    }
+
+    fn unlock(&self) -> Result<(), Obstacle> {
+        Ok(D::vendor().physical.unlock_copies(self, true)?)
     }
 
     fn take_room_for_spilled(&self) -> Option<Bytes> {
@@ -124,6 +154,11 @@ impl<D: Driver> Card<D> {
             Some(_) => {}
             None => self.had_room.store(false, Relaxed),
         }
+    }
+
+    /// The keeper's tick.
+    pub(crate) fn review_locked(&'static self) {
+        self.is_due_to_unlock().then(|| process().parking().attend());
     }
 
     fn room_for_spilled(&self) -> Option<Bytes> {

@@ -1,5 +1,5 @@
-//! The moves that no call of the program prompts: commands, neighbours' asks, `--park-after`, and
-//! bringing spilled memory back. A thread is started for them when there are any.
+//! The moves that no call of the program prompts: commands, neighbours' asks, `--park-after`, bringing
+//! spilled memory back, and the locking of host copies. A thread is started for them when there are any.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
@@ -67,6 +67,12 @@ impl Parking {
             let _ = self.park(card, Bytes::MAX, Until::NextWork);
         } else if let Some(room) = card.take_room_for_spilled() {
             let _ = self.unspill(card, room);
+        } else if card.is_due_to_unlock() {
+            let _ = self.while_stopped(card, Until::Done, || card.unlock());
+        }
+        // One step at a time, since every other duty comes first.
+        if (self.mover.lock(), card.lock_some()).1 {
+            self.calls.fetch_add(1, SeqCst);
         }
     }
 
@@ -100,7 +106,7 @@ impl Parking {
         }
         is_preempted.then(|| account.note_preemption());
         self.park(card, amount, if ground == Ground::Idle { Until::Stopped } else { Until::Done })
-            .map(drop)
+            .map(|_| card.note_giving_way())
     }
 
     pub(super) fn is_due_to_park(&self, card: &dyn AnyCard, idle: Duration) -> bool {

@@ -7,6 +7,7 @@ mod card;
 mod duties;
 mod obstacle;
 mod stop;
+mod swapping;
 mod wake;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -17,8 +18,9 @@ use vramkeeper_core::lazy::List;
 use vramkeeper_core::lock::{Mutex, rank};
 use vramkeeper_core::{log, os};
 
-use self::card::AnyCard;
+pub(crate) use self::card::AnyCard;
 pub use self::obstacle::Obstacle;
+pub(crate) use self::swapping::Swapping;
 use self::wake::Waking;
 use crate::gate::State;
 use crate::process;

@@ -77,7 +77,7 @@ impl Parking {
     }
 
     /// Runs `work` with the gate closed and every device idle.
-    fn while_stopped<T>(
+    pub(super) fn while_stopped<T>(
         &self,
         card: &dyn AnyCard,
         until: Until,

@@ -2,6 +2,10 @@
 //!
 //! The threads that the gate holds up do this themselves, a step at a time, and hold no lock between
 //! steps. So it also works from a library's constructor and during an exit, and signals still arrive.
+//!
+//! A wake takes no room until there is enough, with one exception. While neighbours are parking for it,
+//! page-locked copies come back as their room appears. If the rest then fails to appear, the process is
+//! as one that was parked in part, and gives way to those ahead of it in the queue.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
@@ -18,6 +22,9 @@ use super::{Obstacle, Parking};
 /// How often a thread looks again if nobody rings it.
 const LONGEST_SLEEP: Duration = Duration::from_millis(200);
 
+/// How often it looks for more room while a neighbour is parking for it.
+const BETWEEN_PARTS: Duration = Duration::from_micros(500);
+
 /// A wait is only worth a line once it has lasted this long.
 const WORTH_TELLING: Duration = Duration::from_millis(300);
 
@@ -33,6 +40,8 @@ pub struct Waking {
     stalls: Vec<Request<'static>>,
     /// The thread that polled last, when it did, and when the next poll is due.
     polled: (libc::pthread_t, Instant, Instant),
+    /// The time that the parts which came back early have taken.
+    moving: Duration,
     failures: u32,
 }
 
@@ -107,6 +116,7 @@ impl Parking {
             request: None,
             stalls: Vec::new(),
             polled: (thread, now, now),
+            moving: Duration::ZERO,
             failures: 0,
         });
         // One thread polls for all. Another takes over if that one has gone.
@@ -170,6 +180,18 @@ impl Parking {
                 None => account.set_aside(),
                 Some(Poll::Granted(room)) => room,
                 Some(Poll::Refused) => return Progress::Sleep(account, LONGEST_SLEEP),
+                Some(Poll::Pending(pause))
+                    if request.is_collecting() && card.totals().locked() > Bytes::ZERO =>
+                {
+                    // The last part needs the request to be granted, which is what starts a turn.
+                    let (began, room) =
+                        (Instant::now(), request.room_so_far().min(size - Bytes(1)));
+                    if !(quota::pause_reclaim(), card.wake_part(room)).1 {
+                        return Progress::Sleep(account, pause.min(BETWEEN_PARTS));
+                    }
+                    waking.moving += began.elapsed();
+                    continue;
+                }
                 Some(Poll::Pending(pause)) => {
                     if request.is_stuck()
                         && self.has_sleepers()
@@ -191,7 +213,7 @@ impl Parking {
                 Ok(()) => {
                     log!("woke {size} in {:?}", began.elapsed());
                     account.set_move_failure(None);
-                    account.note_wake(began.elapsed());
+                    account.note_wake(std::mem::take(&mut waking.moving) + began.elapsed());
                     account.count_wake(waking.began.elapsed());
                     account.set_is_parked(false);
                     (waking.request, waking.failures) = (None, 0);

@@ -1,7 +1,7 @@
 //! The contents of parked memory, in ordinary pageable memory that a `fork` does not duplicate. A page
 //! that was never written reads as zeros and costs nothing, so stretches of zeros are left out.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use vramkeeper_core::pinning::{self, HUGE_PAGE};
 use vramkeeper_core::staging;
@@ -16,11 +16,20 @@ const STRETCH: usize = 64 << 10;
 /// With fewer stretches of zeros than this, a chunk keeps its huge page whole.
 const WORTH_SPLITTING: usize = 2;
 
+/// The unit in which a copy is page-locked. The driver is held up for some milliseconds by each, and
+/// cannot copy across two.
+const PIECE: Bytes = Bytes::mib(256);
+
 pub struct HostCopy {
     start: Address,
     size: Bytes,
     /// For each chunk, whether it has anything but zeros.
     has_data: Vec<AtomicBool>,
+    /// The host RAM that it takes.
+    stored: AtomicU64,
+    /// How much of it is page-locked, from its start, and the context that has done so.
+    pub locked: Bytes,
+    pub locked_by: u64,
 }
 
 fn is_zero(stretch: &[u8]) -> bool {
@@ -39,7 +48,36 @@ impl HostCopy {
     /// It takes only addresses so far. Nothing if the kernel refuses those.
     pub fn new(size: Bytes) -> Option<HostCopy> {
         let has_data = (0..size.0.div_ceil(CHUNK.0)).map(|_| AtomicBool::new(false)).collect();
-        Some(HostCopy { start: pinning::map_pageable(size)?, size, has_data })
+        let (stored, locked, locked_by) = Default::default();
+        let start = pinning::map_pageable(size)?;
+        Some(HostCopy { start, size, has_data, stored, locked, locked_by })
+    }
+
+    pub fn size(&self) -> Bytes {
+        self.size
+    }
+
+    /// Whether the device can copy to and from all of it directly.
+    pub fn is_locked(&self) -> bool {
+        self.locked == self.size
+    }
+
+    /// Locking fills the gaps, so it is only for a copy that has few.
+    pub fn is_worth_locking(&self) -> bool {
+        !self.is_locked() && self.stored.load(Relaxed) >= self.size.0 / 8 * 7
+    }
+
+    /// The offset, the address and the length of each unit of locking.
+    pub fn pieces(&self) -> impl DoubleEndedIterator<Item = (Bytes, Address, Bytes)> + use<> {
+        let (start, size) = (self.start, self.size);
+        let offsets = (0..size.0.div_ceil(PIECE.0)).map(|number| Bytes(number * PIECE.0));
+        offsets.map(move |offset| (offset, start + offset, PIECE.min(size - offset)))
+    }
+
+    /// Call it before the device writes all of it.
+    pub fn note_overwritten(&self) {
+        self.has_data.iter().for_each(|chunk| chunk.store(true, Relaxed));
+        self.stored.store(self.size.0, Relaxed);
     }
 
     pub fn chunks(&self) -> usize {
@@ -67,6 +105,7 @@ impl HostCopy {
             return cost;
         }
         self.has_data[chunk].store(true, Relaxed);
+        self.stored.fetch_add(cost.0, Relaxed);
         let place = (self.start + offset).as_ptr::<u8>();
         // SAFETY: the chunk lies in our mapping, and is the caller's alone.
         unsafe { place.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
@@ -108,9 +147,13 @@ impl HostCopy {
 }
 
 impl Drop for HostCopy {
+    /// The driver would take whatever is mapped here next for the pages that it has locked.
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing borrows from it any more.
-        unsafe { pinning::release(self.start, self.size) };
+        debug_assert_eq!(self.locked, Bytes::ZERO);
+        if self.locked == Bytes::ZERO {
+            // SAFETY: the mapping is ours, and nothing borrows from it any more.
+            unsafe { pinning::release(self.start, self.size) };
+        }
     }
 }
 

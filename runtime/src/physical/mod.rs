@@ -5,10 +5,13 @@
 //! changes with each move. A handle of the program is named as the driver first named it, so that a
 //! program that is never parked can also use it in calls that we do not know.
 
+mod direct;
 mod entry;
 mod host_copy;
+mod locked;
 mod mappings;
 mod moves;
+mod selection;
 mod transfer;
 mod window;
 
@@ -23,8 +26,10 @@ use vramkeeper_core::units::{Address, Bytes};
 
 use self::entry::Entry;
 pub use self::entry::{Access, Description};
+use self::host_copy::HostCopy;
 pub use self::mappings::Whereabouts;
-pub(crate) use self::moves::Selection;
+pub(crate) use self::selection::Selection;
+use crate::parking::AnyCard;
 use crate::{Card, Driver};
 
 /// Names of our own begin here, above any address or number that a driver uses for a handle.
@@ -44,6 +49,8 @@ struct State<D: Driver> {
     /// has the driver's handle and a count of references.
     aliases: Table<Handle, (Handle, u32)>,
     names: u64,
+    /// Page-locked copies that no entry needs now.
+    spare_copies: Vec<HostCopy>,
     /// The record is written once, at the end of a move.
     is_moving: bool,
 }
@@ -57,6 +64,8 @@ pub(crate) struct Totals {
     exported: AtomicU64,
     /// How many entries have to be brought back before the program works.
     away: AtomicU64,
+    /// Host copies that are page-locked, spare ones among them.
+    locked: AtomicU64,
 }
 
 /// Keeps a handle's memory where it is, while another process has it open.
@@ -81,6 +90,7 @@ impl<D: Driver> Physical<D> {
             mapped: BTreeMap::new(),
             aliases: table(),
             names: FIRST_NAME,
+            spare_copies: Vec::new(),
             is_moving: false,
         };
         Physical { state: Mutex::new(state), moved: AtomicUsize::new(0) }
@@ -215,7 +225,7 @@ impl<D: Driver> State<D> {
 
     fn insert(&mut self, name: Handle, entry: Entry<D>) -> Handle {
         count(entry.description.card, Figures::default(), entry.figures());
-        entry.description.card.publish_totals();
+        entry.description.card.publish_change(Figures::default(), entry.figures());
         self.entries.insert(name, entry);
         name
     }
@@ -227,7 +237,8 @@ impl<D: Driver> State<D> {
         entry.mappings.iter().for_each(|mapping| _ = self.mapped.remove(&mapping.start));
         card.account().dropped_while_away(kind, size - entry.charged);
         count(card, entry.figures(), Figures::default());
-        card.publish_totals();
+        card.publish_change(entry.figures(), Figures::default());
+        self.keep_if_locked(entry.copy);
     }
 
     /// Every change of an entry goes through here, so that the card's figures follow.
@@ -235,8 +246,9 @@ impl<D: Driver> State<D> {
         let entry = self.entries.get_mut(&name)?;
         let before = entry.figures();
         let outcome = change(entry);
-        count(entry.description.card, before, entry.figures());
-        (!self.is_moving).then(|| entry.description.card.publish_totals());
+        let (card, after) = (entry.description.card, entry.figures());
+        count(card, before, after);
+        (!self.is_moving).then(|| card.publish_change(before, after));
         Some(outcome)
     }
 
@@ -277,6 +289,17 @@ fn count<D: Driver>(card: &Card<D>, before: Figures, after: Figures) {
     D::vendor().physical.moved.fetch_add(is_moved(after).wrapping_sub(is_moved(before)), Relaxed);
 }
 
+impl<D: Driver> Card<D> {
+    /// A program that never moves spares itself the account's lock.
+    fn publish_change(&'static self, before: Figures, after: Figures) {
+        if (before.parked, before.spilled) != (after.parked, after.spilled) {
+            self.publish_totals();
+        } else if before.movable != after.movable {
+            self.publish_movable();
+        }
+    }
+}
+
 impl Totals {
     pub fn movable(&self) -> Bytes {
         Bytes(self.movable.load(Relaxed))
@@ -293,6 +316,10 @@ impl Totals {
 
     pub fn exported(&self) -> Bytes {
         Bytes(self.exported.load(Relaxed))
+    }
+
+    pub fn locked(&self) -> Bytes {
+        Bytes(self.locked.load(Relaxed))
     }
 
     pub fn is_away(&self) -> bool {

@@ -8,22 +8,17 @@ use std::cmp::Reverse;
 use vramkeeper_core::backend::{Fault, Handle};
 use vramkeeper_core::pool::PAGE;
 use vramkeeper_core::quota::Reservation;
-use vramkeeper_core::thread;
 use vramkeeper_core::units::Bytes;
 
 use super::entry::{Description, Entry};
 use super::host_copy::HostCopy;
-use super::{Physical, State, transfer, window};
+use super::selection::{Selection, fit};
+use super::{Physical, State, direct, transfer, window};
 use crate::parking::Obstacle;
 use crate::{Card, Driver};
 
-#[derive(Clone, Copy)]
-pub enum Selection {
-    /// Whole handles that have at least this much on the card together, and little more.
-    AtLeast(Bytes),
-    /// Handles that have up to this much spilled together.
-    Spilled(Bytes),
-}
+/// Each batch costs the link a pause, and the first is what a neighbour's wake has to wait for.
+const BATCH: Bytes = Bytes::mib(128);
 
 impl<D: Driver> Physical<D> {
     /// Copies memory to the host and releases it. The gate is closed and the device is idle. With
@@ -35,30 +30,16 @@ impl<D: Driver> Physical<D> {
         is_wanted: &(dyn Fn() -> bool + Sync),
         keep: Option<(&mut Reservation<'_>, Bytes)>,
     ) -> Result<Bytes, Obstacle> {
-        self.state.lock().as_one_change(card, |state| {
-            let names = state.select(card, selection);
-            let copy = |name: &Handle| {
-                HostCopy::new(state.entries[name].description.size).ok_or(Obstacle::NoAddresses)
-            };
-            let copies = names.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
-            let pairs: Vec<_> =
-                names.iter().map(|name| &state.entries[name]).zip(&copies).collect();
-            window::through(&pairs, |context, spans| {
-                transfer::download(context, spans, is_wanted)
-            })?;
-            copies.iter().for_each(HostCopy::keep_gaps);
-            let moved: Bytes = pairs.iter().map(|(entry, _)| entry.on_card()).sum();
-            let mut keep = keep.map(|(reservation, given_up)| (reservation, moved - given_up));
-            let _unsettled = card.account().unsettle();
-            for (name, copy) in names.into_iter().zip(copies) {
-                let leave = |entry: &mut Entry<D>| {
-                    entry.copy = Some(copy);
-                    entry.leave_card(keep.as_mut())
-                };
-                state.change(name, leave).unwrap_or(Ok(()))?;
-            }
-            Ok(moved)
-        })
+        let state = &mut *self.state.lock();
+        let names = state.select(card, selection);
+        let moved: Bytes = names.iter().map(|name| state.entries[name].on_card()).sum();
+        let mut keep = keep.map(|(reservation, given_up)| (reservation, moved - given_up));
+        let mut batches = state.with_copies(names)?.into_iter();
+        let outcome = batches.try_for_each(|batch| {
+            state.as_one_change(card, |state| state.park(card, batch, is_wanted, &mut keep))
+        });
+        state.keep_if_locked(batches.flatten().map(|(_, copy)| copy));
+        outcome.map(|()| moved)
     }
 
     /// Brings back all that is parked of a card, or nothing. `on_host` of it is spilled, and the
@@ -66,36 +47,24 @@ impl<D: Driver> Physical<D> {
     pub(crate) fn wake(
         &self,
         card: &'static Card<D>,
-        mut room: Reservation<'_>,
-        mut on_host: Bytes,
+        room: Reservation<'_>,
+        on_host: Bytes,
     ) -> Result<(), Obstacle> {
         self.state.lock().as_one_change(card, |state| {
-            let mut names = state.names_on(card, |entry| entry.copy.is_some());
-            // The large ones are spilled, since small ones are used more for their size.
-            names.sort_by_key(|name| (Reverse(state.entries[name].missing()), name.0));
-            let rebuilt = names.iter().try_for_each(|&name| {
-                let rebuild = |entry: &mut Entry<D>| {
-                    let spilled = on_host.round_up(PAGE).min(entry.missing());
-                    on_host -= spilled;
-                    entry.rebuild(&mut room, spilled)
-                };
-                state.change(name, rebuild).unwrap_or(Ok(()))
-            });
-            let entries = names.iter().map(|name| &state.entries[name]);
-            let pairs: Vec<_> =
-                entries.filter_map(|entry| Some((entry, entry.copy.as_ref()?))).collect();
-            let outcome = rebuilt
-                .map_err(Obstacle::from)
-                .and_then(|()| window::through(&pairs, transfer::upload));
-            let finish = |entry: &mut Entry<D>| match outcome {
-                Ok(()) => entry.copy.take(),
-                Err(_) => (entry.leave_card(None), None).1,
-            };
-            let copies: Vec<_> =
-                names.into_iter().filter_map(|name| state.change(name, finish)).collect();
-            // Unmapping gigabytes takes a while, which the program need not wait for.
-            let _ = outcome.is_ok().then(|| thread::spawn("vramkeeper-free", move || drop(copies)));
-            outcome
+            state.wake(state.names_on(card, |entry| entry.copy.is_some()), room, on_host)
+        })
+    }
+
+    /// Brings back as much as fits in `room` of what the device can copy directly. False if that is nothing.
+    pub(crate) fn wake_part(&self, card: &'static Card<D>, room: Bytes) -> bool {
+        let state = &mut *self.state.lock();
+        let is_direct = |entry: &Entry<D>| entry.copy.as_ref().is_some_and(HostCopy::is_locked);
+        let sized = |name| (state.entries[&name].missing(), name);
+        let all = state.names_on(card, is_direct).into_iter().map(sized).collect();
+        let (sizes, names): (Vec<Bytes>, Vec<Handle>) = fit(all, room).0.into_iter().unzip();
+        let size = Some(sizes.into_iter().sum()).filter(|size| *size > Bytes::ZERO);
+        size.and_then(|size| card.account().try_reserve_for_wake(size)).is_some_and(|room| {
+            state.as_one_change(card, |state| state.wake(names, room, Bytes::ZERO)).is_ok()
         })
     }
 
@@ -107,51 +76,93 @@ impl<D: Driver> Physical<D> {
     }
 }
 
-impl<D: Driver> State<D> {
-    fn names_on(&self, card: &Card<D>, wanted: impl Fn(&Entry<D>) -> bool) -> Vec<Handle> {
-        let here =
-            self.entries.iter().filter(|(_, entry)| std::ptr::eq(entry.description.card, card));
-        here.filter(|(_, entry)| wanted(entry)).map(|(name, _)| *name).collect()
-    }
+/// Entries that leave the card together, each with a place for its contents.
+type Batch = Vec<(Handle, HostCopy)>;
 
-    fn select(&self, card: &Card<D>, selection: Selection) -> Vec<Handle> {
-        let size: fn(&Entry<D>) -> Bytes = match selection {
-            Selection::AtLeast(_) => Entry::on_card,
-            Selection::Spilled(_) => Entry::spilled,
-        };
-        let names = self.names_on(card, |entry| entry.can_move() && size(entry) > Bytes::ZERO);
-        let sized = names.into_iter().map(|name| (size(&self.entries[&name]), name)).collect();
-        match selection {
-            Selection::AtLeast(amount) => cover(sized, amount),
-            Selection::Spilled(room) => {
-                fit(sized, room).0.into_iter().map(|(_, name)| name).collect()
+impl<D: Driver> State<D> {
+    /// Those that the device can copy directly go first, a few at a time, so that a neighbour can begin
+    /// to wake meanwhile. The others keep many threads busy, and go together.
+    fn with_copies(&mut self, names: Vec<Handle>) -> Result<Vec<Batch>, Obstacle> {
+        let (mut batches, mut staged, mut filled) = (Vec::<Batch>::new(), Batch::new(), BATCH);
+        for name in names {
+            let size = self.entries[&name].description.size;
+            if let Some(copy) = self.take_spare_copy(size) {
+                if filled >= BATCH {
+                    (_, filled) = (batches.push(Batch::new()), Bytes::ZERO);
+                }
+                batches.last_mut().expect("one has been begun").push((name, copy));
+                filled += size;
+            } else if let Some(copy) = HostCopy::new(size) {
+                staged.push((name, copy));
+            } else {
+                self.keep_if_locked(batches.into_iter().flatten().map(|(_, copy)| copy));
+                return Err(Obstacle::NoAddresses);
             }
         }
+        batches.extend((!staged.is_empty()).then_some(staged));
+        Ok(batches)
     }
-}
 
-type Sized = Vec<(Bytes, Handle)>;
-
-/// Those that fit in `room`, taking the largest first, and the rest.
-fn fit(mut all: Sized, mut room: Bytes) -> (Sized, Sized) {
-    all.sort_by_key(|&(size, name)| (Reverse(size), name.0));
-    all.into_iter().partition(|&(size, _)| (size <= room).then(|| room -= size).is_some())
-}
-
-/// Handles that make up `amount` with little to spare, or all of them.
-fn cover(all: Sized, amount: Bytes) -> Vec<Handle> {
-    let single = all
-        .iter()
-        .copied()
-        .filter(|&(size, _)| size >= amount)
-        .min_by_key(|&(size, name)| (size, name.0));
-    let (mut chosen, mut rest) = fit(all, amount);
-    let total = |chosen: &Sized| chosen.iter().map(|&(size, _)| size).sum::<Bytes>();
-    if total(&chosen) < amount {
-        chosen.extend(rest.pop());
+    fn park(
+        &mut self,
+        card: &'static Card<D>,
+        batch: Batch,
+        is_wanted: &(dyn Fn() -> bool + Sync),
+        keep: &mut Option<(&mut Reservation<'_>, Bytes)>,
+    ) -> Result<(), Obstacle> {
+        let pairs: Vec<_> = batch.iter().map(|(name, copy)| (&self.entries[name], copy)).collect();
+        let copied = window::through(&pairs, |context, spans| match spans[0].copy.is_locked() {
+            true if !is_wanted() => Err(Obstacle::NotWanted),
+            true => direct::download(context, spans),
+            false => transfer::download(context, spans, is_wanted),
+        });
+        let (_unsettled, mut left) = (card.account().unsettle(), batch.into_iter());
+        let mut leave = |(name, copy): (Handle, HostCopy)| {
+            let leave = |entry: &mut Entry<D>| {
+                entry.copy = Some(copy);
+                entry.leave_card(keep.as_mut())
+            };
+            self.change(name, leave).unwrap_or(Ok(()))
+        };
+        let outcome = copied.and_then(|()| Ok(left.try_for_each(&mut leave)?));
+        self.keep_if_locked(left.map(|(_, copy)| copy));
+        outcome
     }
-    let single = single.filter(|&(size, _)| size < total(&chosen));
-    single.map_or(chosen, |single| vec![single]).into_iter().map(|(_, name)| name).collect()
+
+    /// Brings back all of these, or none.
+    fn wake(
+        &mut self,
+        mut names: Vec<Handle>,
+        mut room: Reservation<'_>,
+        mut on_host: Bytes,
+    ) -> Result<(), Obstacle> {
+        // The large ones are spilled, since small ones are used more for their size.
+        names.sort_by_key(|name| (Reverse(self.entries[name].missing()), name.0));
+        let rebuilt = names.iter().try_for_each(|&name| {
+            let rebuild = |entry: &mut Entry<D>| {
+                let spilled = on_host.round_up(PAGE).min(entry.missing());
+                on_host -= spilled;
+                entry.rebuild(&mut room, spilled)
+            };
+            self.change(name, rebuild).unwrap_or(Ok(()))
+        });
+        let entries = names.iter().map(|name| &self.entries[name]);
+        let (locked, staged): (Vec<_>, Vec<_>) = entries
+            .filter_map(|entry| Some((entry, entry.copy.as_ref()?)))
+            .partition(|(_, copy)| copy.is_locked());
+        let outcome = rebuilt
+            .map_err(Obstacle::from)
+            .and_then(|()| window::through(&locked, direct::upload))
+            .and_then(|()| window::through(&staged, transfer::upload));
+        let finish = |entry: &mut Entry<D>| match outcome {
+            Ok(()) => entry.copy.take(),
+            Err(_) => (entry.leave_card(None), None).1,
+        };
+        let copies: Vec<_> =
+            names.into_iter().filter_map(|name| self.change(name, finish)?).collect();
+        self.keep_if_locked(copies);
+        outcome
+    }
 }
 
 impl<D: Driver> Entry<D> {
@@ -184,25 +195,5 @@ impl<D: Driver> Entry<D> {
         self.mappings.iter_mut().try_for_each(|it| {
             it.apply(&properties, parts).and_then(|()| it.give_access(&properties))
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn covered(sizes: &[u64], amount: u64) -> Vec<u64> {
-        let all = sizes.iter().enumerate().map(|(at, &size)| (Bytes(size), Handle(at as u64)));
-        cover(all.collect(), Bytes(amount)).into_iter().map(|name| sizes[name.0 as usize]).collect()
-    }
-
-    #[test]
-    fn little_more_is_parked_than_was_asked_for() {
-        assert_eq!(covered(&[2, 100, 30, 1000, 30], 60), [30, 30]);
-        assert_eq!(covered(&[2, 100, 30, 1000, 30], 131), [100, 30, 2]);
-        assert_eq!(covered(&[2, 100, 30, 1000, 30], 163), [1000]);
-        assert_eq!(covered(&[60, 60, 70], 65), [70]);
-        assert_eq!(covered(&[5, 6], u64::MAX), [6, 5]);
-        assert_eq!(covered(&[5, 6], 0), [0; 0]);
     }
 }

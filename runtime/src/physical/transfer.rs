@@ -83,7 +83,9 @@ pub fn download<D: Driver>(
             Some(now) => Err(Obstacle::HostRam(left, now)),
             None => Ok(()),
         }
-    })
+    })?;
+    spans.iter().for_each(|span| span.copy.keep_gaps());
+    Ok(())
 }
 
 /// Puts the spans' copies back on the device.
@@ -159,10 +161,14 @@ impl<'a, D: Driver> Lane<'a, D> {
 }
 
 impl<D: Driver> Drop for Lane<'_, D> {
-    /// After a failure the device may still be using the buffer.
     fn drop(&mut self) {
-        let _ = self.chunk.map(|_| (0..3).any(|_| D::wait(&self.queue).is_ok()));
+        self.chunk.inspect(|_| wait_after_failure::<D>(&self.queue));
     }
+}
+
+/// The device may still be using the host's side of a copy.
+pub fn wait_after_failure<D: Driver>(queue: &D::Queue) {
+    let _ = (0..3).any(|_| D::wait(queue).is_ok());
 }
 
 /// Finishes what is in transfer on a lane, and starts the next chunk on it, if there is one.

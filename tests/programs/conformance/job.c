@@ -4,6 +4,7 @@
 //   take KIND BYTES    a block of plain, host, mapped, ordered or managed memory: "ok" or "refused"
 //   write N, check N   fills block N with new data; compares it, giving "ok" or "wrong"
 //   check-all          the same for all blocks
+//   dense              leaves the pages of zeros out of all data; say it before the first write
 //   byte N             the block's first byte
 //   free N             "ok" or "error"; free-inside, free-again and free-behind-work likewise
 //   address N          where it lies
@@ -38,9 +39,11 @@ struct block {
     int is_live;
 };
 
+static int is_dense;
+
 // No stretch repeats another, so a misplaced page shows. One page in four is zeros.
 static uint64_t word_of(uint64_t seed, size_t index) {
-    return (index / (2 * MIB / 8) + seed) % 4 == 3 ? 0 : (index + (seed << 32) + 1) * 0x9e3779b97f4a7c15u;
+    return !is_dense && (index / (2 * MIB / 8) + seed) % 4 == 3 ? 0 : (index + (seed << 32) + 1) * 0x9e3779b97f4a7c15u;
 }
 
 static int take(struct block *block, enum kind kind, size_t size) {
@@ -136,6 +139,7 @@ static const char *obey(const char *verb, const char *word, size_t number) {
         for (int index = 0; index < atoi(word); index++) pthread_create(&thread, NULL, churn, (void *)(number + index));
     } else if (IS("restart")) gpu_restart(), count = 0;
     else if (IS("write")) write_block(block, ++seeds);
+    else if (IS("dense")) is_dense = 1;
     else if (IS("address")) return NUMBER(block->memory);
     else if (IS("total")) return NUMBER(gpu_total());
     else if (IS("spare")) return NUMBER(gpu_spare());

@@ -6,6 +6,7 @@ mod giving_way;
 mod operator;
 mod refusals;
 mod spilling;
+mod swapping;
 mod users;
 mod waiting;
 

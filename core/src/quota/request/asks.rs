@@ -167,6 +167,16 @@ impl Request<'_> {
         Step::Pause(pause_after(now()))
     }
 
+    /// Whether neighbours are moving memory for it at this moment.
+    pub fn is_collecting(&self) -> bool {
+        self.blocked.as_ref().is_some_and(|blocked| !blocked.asked.is_empty())
+    }
+
+    /// The room that there is now, of what they are making.
+    pub fn room_so_far(&self) -> Bytes {
+        self.account.free_room(&self.account.survey())
+    }
+
     /// Nothing once all who were asked to move have answered.
     pub(super) fn await_moves(&mut self) -> Option<Step> {
         let blocked = self.blocked.as_mut().filter(|blocked| !blocked.asked.is_empty())?;

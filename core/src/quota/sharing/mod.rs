@@ -127,14 +127,19 @@ impl Account {
         if survey.snapshot.processes.iter().any(|process| process.waiter.is_some()) {
             return Bytes::ZERO;
         }
-        let free = self.free_on_card(&survey);
+        self.free_room(&survey) - self.spill_margin()
+    }
+
+    /// What nobody holds of the card and of each of its limits.
+    pub(super) fn free_room(&self, survey: &Survey) -> Bytes {
+        let free = self.free_on_card(survey);
         let state = self.state.lock();
         let shared = state.shares.iter().enumerate();
         let shared = shared.filter_map(|(index, share)| {
             Some(share.limit? - survey.held_under(Limit::Shared(index)))
         });
         let own = state.process_limit.map(|limit| limit - state.held);
-        shared.chain(own).fold(free, Bytes::min) - self.spill_margin()
+        shared.chain(own).fold(free, Bytes::min)
     }
 
     /// Whether the program's next work has to wake it first.
