@@ -15,12 +15,13 @@ pub struct Uuid(pub [u8; 16]);
 /// Writes the form that `nvidia-smi -L` uses: `GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx`.
 impl fmt::Display for Uuid {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("GPU")?;
-        for (index, byte) in self.0.iter().enumerate() {
-            let dash = if matches!(index, 0 | 4 | 6 | 8 | 10) { "-" } else { "" };
-            write!(out, "{dash}{byte:02x}")?;
+        let (mut text, mut at) = (*b"GPU-00000000-0000-0000-0000-000000000000", 4);
+        for digit in self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
+            at += usize::from(text[at] == b'-');
+            text[at] = b"0123456789abcdef"[usize::from(digit)];
+            at += 1;
         }
-        Ok(())
+        out.write_str(str::from_utf8(&text).unwrap_or_default())
     }
 }
 

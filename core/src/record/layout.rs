@@ -1,5 +1,6 @@
 //! A record's bytes. Every field is an atomic word, so any content is a valid value.
 
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -90,9 +91,10 @@ impl<const WORDS: usize> Text<WORDS> {
     }
 
     pub fn get(&self) -> String {
-        let bytes = self.0.iter().flat_map(|word| word.get().to_le_bytes());
-        String::from_utf8_lossy(&bytes.take_while(|byte| *byte != 0).collect::<Vec<_>>())
-            .into_owned()
+        let words = self.0.each_ref().map(|word| word.get().to_le_bytes());
+        let bytes = words.as_flattened();
+        let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
+        str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text).into(), String::from)
     }
 
     pub fn set(&self, text: impl AsRef<[u8]>) {

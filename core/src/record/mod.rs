@@ -30,7 +30,7 @@ pub use fold::fold;
 pub use guarantees::guaranteed;
 pub use layout::{SIZE, VERSION};
 pub(crate) use locked_file::LockDescriptor;
-pub use reader::{MOST_RECORDS, Scan, Skip, scan};
+pub use reader::{MOST_RECORDS, Scan, Skip, each_live, scan};
 pub use snapshot::{Holding, Record, Scope, Share, SharingFault, State, job_id};
 pub use totals::Total;
 pub use writer::Published;

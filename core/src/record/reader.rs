@@ -104,22 +104,28 @@ impl Scan {
         Ok(None)
     }
 
-    /// Adds one user's subfolder. `has_file` gets the segments of the records in it.
-    fn add_folder(&mut self, folder: &Folder, has_file: &mut HashSet<i32>) -> io::Result<()> {
+    /// Gives `take` the records in one user's subfolder, and `has_file` their segments. Returns the names
+    /// of the usage files that have no record.
+    fn read_folder(
+        &mut self,
+        folder: &Folder,
+        has_file: &mut HashSet<i32>,
+        mut take: impl FnMut(&mut Scan, Record),
+    ) -> io::Result<HashSet<String>> {
         let mut page = Page::zeroed();
         let names = self.names(folder).map_err(ReadError::from);
         let (names, mut usage_names) = self.sift(names)?.unwrap_or_default();
-        let mut records = Vec::new();
         let mut read_all = |scan: &mut Scan, names: Vec<String>| {
             let mut gone = Vec::new();
             for name in names {
-                let found = read(folder, &name, &mut page);
-                if matches!(found, Err(ReadError::Gone)) {
-                    gone.push(name);
-                } else if let Some(record) = scan.sift(found)? {
-                    usage_names.remove(&name::usage_of(&name));
-                    has_file.extend(name::segment(&name).filter(|_| record.live));
-                    records.push(record);
+                match read(folder, &name, &mut page) {
+                    Ok(record) => {
+                        usage_names.remove(name.trim_end_matches(SUFFIX));
+                        has_file.extend(name::segment(&name).filter(|_| record.live));
+                        take(scan, record);
+                    }
+                    Err(ReadError::Gone) => gone.push(name),
+                    Err(error) => _ = scan.sift::<()>(Err(error))?,
                 }
             }
             io::Result::Ok(gone)
@@ -127,6 +133,13 @@ impl Scan {
         let renamed = name::renamed(folder, &read_all(self, names)?).map_err(ReadError::from);
         let renamed = self.sift(renamed)?.unwrap_or_default();
         read_all(self, renamed)?;
+        Ok(usage_names.into_iter().map(|stem| stem + USAGE_SUFFIX).collect())
+    }
+
+    /// Adds one user's subfolder. A record is large, so it is put in its place once and stays there.
+    fn add_folder(&mut self, folder: &Folder, has_file: &mut HashSet<i32>) -> io::Result<()> {
+        let (first, mut page) = (self.records.len(), Page::zeroed());
+        let usage_names = self.read_folder(folder, has_file, |scan, it| scan.records.push(it))?;
         // What is left of a record that an older release has folded, or that was deleted.
         let mut leftovers = Vec::new();
         for name in usage_names {
@@ -144,17 +157,16 @@ impl Scan {
         let (mut counted, mut usage_counted) = (ids(&folded), ids(&usage.folded));
         self.folded.extend(counted.iter().map(|id| (folder.owner, *id)));
         // Of a record and a copy of it, the live one counts.
-        records.sort_by_key(|record| !record.live);
-        for mut record in records {
-            if !counted.insert(record.id) {
-                leftovers.push(record);
-                continue;
-            }
-            if !usage_counted.insert(record.id) {
+        let here = &self.records[first..];
+        let live: HashSet<u64> = here.iter().filter(|it| it.live).map(|it| it.id).collect();
+        let is_left = |record: &mut Record| {
+            let is_left = (!record.live && live.contains(&record.id)) || !counted.insert(record.id);
+            if !is_left && !usage_counted.insert(record.id) {
                 record.counters.usage = Default::default();
             }
-            self.records.push(record);
-        }
+            is_left
+        };
+        leftovers.extend(self.records.extract_if(first.., is_left));
         for left in leftovers.iter().filter(|left| usage_counted.insert(left.id)) {
             if let Some(row) = rows.iter_mut().find(|row| row.takes(left)) {
                 row.counters.usage.add(&left.counters.usage);
@@ -164,26 +176,12 @@ impl Scan {
         Ok(())
     }
 
-    /// Adds the live processes that have no readable file, from their segments.
-    fn add_segments(&mut self, root: &Path, has_file: &HashSet<i32>) {
-        let page = Page::zeroed();
-        let unseen = |segment: &Listed| !has_file.contains(&segment.id) && segment.is_live();
-        for segment in Listed::all(None).into_iter().filter(unseen) {
-            if segment.read_if_under(root, &page).is_some() && check(&page).is_ok() {
-                let record = Record::of(&page, segment.owner, true);
-                self.records.retain(|other| (other.user, other.id) != (record.user, record.id));
-                self.records.push(record);
-            }
-        }
-    }
-
-    /// The names of the records, and of the usage files.
+    /// The names of the records, and those of the usage files without their suffix.
     fn names(&mut self, folder: &Folder) -> io::Result<(Vec<String>, HashSet<String>)> {
         let (mut seen, mut usage_names) = (0, HashSet::new());
         let names = folder.names(|name| {
-            if name.ends_with(USAGE_SUFFIX) && usage_names.len() < MOST_RECORDS {
-                usage_names.insert(name.to_owned());
-            }
+            let stem = name.strip_suffix(USAGE_SUFFIX).filter(|_| usage_names.len() < MOST_RECORDS);
+            usage_names.extend(stem.map(str::to_owned));
             seen += usize::from(name.ends_with(SUFFIX));
             name.ends_with(SUFFIX) && seen <= MOST_RECORDS
         })?;
@@ -198,7 +196,10 @@ pub fn scan(root: &Path) -> io::Result<Scan> {
     for folder in Folder::each(root, None)? {
         scan.add_folder(&folder?, &mut has_file)?;
     }
-    scan.add_segments(root, &has_file);
+    read_segments(root, &has_file, |record| {
+        scan.records.retain(|other| (other.user, other.id) != (record.user, record.id));
+        scan.records.push(record);
+    });
     // No process of ours writes a record outside its user's subfolder.
     if let Ok(top) = Folder::open_root(root) {
         for name in scan.names(&top)?.0 {
@@ -207,6 +208,28 @@ pub fn scan(root: &Path) -> io::Result<Scan> {
         }
     }
     Ok(scan)
+}
+
+/// Gives `take` each live record, without holding them all. One may come twice.
+pub fn each_live(root: &Path, mut take: impl FnMut(Record)) -> io::Result<()> {
+    let mut has_file = HashSet::new();
+    for folder in Folder::each(root, None)? {
+        let if_live = |_: &mut Scan, record: Record| _ = record.live.then(|| take(record));
+        Scan::default().read_folder(&folder?, &mut has_file, if_live)?;
+    }
+    read_segments(root, &has_file, take);
+    Ok(())
+}
+
+/// Gives `take` the live processes that have no readable file, from their segments.
+fn read_segments(root: &Path, has_file: &HashSet<i32>, mut take: impl FnMut(Record)) {
+    let page = Page::zeroed();
+    let unseen = |segment: &Listed| !has_file.contains(&segment.id) && segment.is_live();
+    for segment in Listed::all(None).into_iter().filter(unseen) {
+        if segment.read_if_under(root, &page).is_some() && check(&page).is_ok() {
+            take(Record::of(&page, segment.owner, true));
+        }
+    }
 }
 
 /// Reads a record file or a usage file, through `page`.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -124,7 +124,9 @@ impl Checkpoint {
                 .collect(),
         };
         let draft = beside(path, ".new");
-        create(&draft, true)?.write_all(&serde_json::to_vec(&saved)?)?;
+        let mut out = BufWriter::with_capacity(64 << 10, create(&draft, true)?);
+        serde_json::to_writer(&mut out, &saved)?;
+        out.flush()?;
         fs::rename(draft, &path)?;
         *written = version_of(path);
         ledger.unsaved = false;

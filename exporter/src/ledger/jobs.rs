@@ -1,5 +1,6 @@
 //! Each job's counters, and the cap on the number of jobs.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -56,21 +57,24 @@ impl Jobs {
     }
 
     /// The job that takes the figures of `wanted`: itself, or its card's overflow, or the last one.
-    pub fn place_of(&self, wanted: Labels) -> Labels {
+    pub fn place_of<'a>(&self, wanted: Cow<'a, Labels>) -> Cow<'a, Labels> {
         let fits = |labels: &Labels, cap| self.table.len() < cap || self.table.contains_key(labels);
         if fits(&wanted, self.cap) {
             return wanted;
         }
-        let of_card = Labels { gpu: wanted.gpu, overflow: true, ..Labels::default() };
-        if fits(&of_card, self.cap.saturating_add(MAX_GPUS - 1)) {
-            of_card
-        } else {
-            Labels { overflow: true, ..Labels::default() }
-        }
+        let of_card = Labels { overflow: true, ..Labels::of_gpu(&wanted.gpu) };
+        Cow::Owned(match fits(&of_card, self.cap.saturating_add(MAX_GPUS - 1)) {
+            true => of_card,
+            false => Labels { overflow: true, ..Labels::default() },
+        })
     }
 
-    pub(super) fn add(&mut self, wanted: Labels, new: &Tally, now: u64) {
-        let job = self.table.entry(self.place_of(wanted)).or_default();
+    pub(super) fn add(&mut self, wanted: Cow<'_, Labels>, new: &Tally, now: u64) {
+        let place = self.place_of(wanted);
+        let job = match self.table.get_mut(&place) {
+            Some(known) => known,
+            None => self.table.entry(place.into_owned()).or_default(),
+        };
         job.tally.add(new);
         job.active = Some(now);
     }

@@ -8,6 +8,7 @@ mod checkpoint;
 mod jobs;
 mod tally;
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
@@ -74,7 +75,7 @@ impl Ledger {
             return;
         }
         let pid_label = self.pid_label;
-        let running: LazyCell<HashSet<Labels>, _> = LazyCell::new(|| {
+        let running: LazyCell<HashSet<Cow<'_, Labels>>, _> = LazyCell::new(|| {
             observation.live.iter().map(|process| process.job(pid_label)).collect()
         });
         self.unsaved |= self.jobs.retire(|labels| running.contains(labels), now);
@@ -116,7 +117,7 @@ impl Ledger {
                 }
             }
             if !new.is_empty() {
-                self.jobs.add(labels.clone(), &new, now);
+                self.jobs.add(Cow::Borrowed(labels), &new, now);
             }
         }
 

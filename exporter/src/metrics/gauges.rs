@@ -71,7 +71,7 @@ impl<'a> Job<'a> {
 }
 
 pub fn write(out: &mut Writer, observation: &Observation, ledger: &Ledger) {
-    let mut by_labels = BTreeMap::<Labels, Vec<&Process>>::new();
+    let mut by_labels = BTreeMap::<_, Vec<&Process>>::new();
     for process in &observation.live {
         by_labels
             .entry(ledger.jobs().place_of(process.job(ledger.pid_label)))

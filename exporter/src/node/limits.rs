@@ -75,7 +75,8 @@ fn key(record: &Record, share: &Share) -> (u32, Uuid, u64) {
 
 /// Sets each process's pressure, and sums the groups.
 pub fn assess(live: &mut [Process]) -> Groups {
-    let (mut shares, mut groups) = (HashMap::<_, Shared>::new(), Groups::new());
+    let mut shares = HashMap::<_, Shared>::new();
+    let mut groups = HashMap::<_, (&Labels, Shared)>::new();
     for Process { record, labels, .. } in live.iter() {
         for share in &record.shares {
             shares.entry(key(record, share)).or_default().add(record, share.limit);
@@ -83,9 +84,11 @@ pub fn assess(live: &mut [Process]) -> Groups {
         if !labels.group.is_empty() {
             let of_group = record.shares.iter().find(|share| share.scope == Scope::Group);
             let limit = of_group.and_then(|share| share.limit);
-            groups.entry(labels.of_group()).or_default().add(record, limit);
+            let group = groups.entry((&labels.gpu, &labels.user, &labels.group));
+            group.or_insert((labels, Shared::default())).1.add(record, limit);
         }
     }
+    let groups = groups.into_values().map(|(labels, sum)| (labels.of_group(), sum)).collect();
     for Process { record, pressure, .. } in live {
         let mut alone = Shared::default();
         alone.add(record, record.process_limit);

@@ -10,6 +10,7 @@ mod slurm;
 mod unmanaged;
 mod users;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -57,8 +58,11 @@ impl Process {
     }
 
     /// The labels that it asks for in the metrics. Past the cap it gets others.
-    pub(crate) fn job(&self, pid_label: bool) -> Labels {
-        Labels { pid: pid_label.then(|| self.pid()), ..self.labels.clone() }
+    pub(crate) fn job(&self, pid_label: bool) -> Cow<'_, Labels> {
+        match pid_label {
+            true => Cow::Owned(Labels { pid: Some(self.pid()), ..self.labels.clone() }),
+            false => Cow::Borrowed(&self.labels),
+        }
     }
 
     /// Memory that the driver still lists later than this is kept by a forked child.
@@ -116,7 +120,6 @@ pub struct Observation {
 }
 
 /// Where a record's process was found. It is looked up once, so a process keeps its labels.
-#[derive(Clone)]
 struct Whereabouts {
     pid: Option<u32>,
     place: Placement,
@@ -187,17 +190,18 @@ impl Node {
     }
 
     fn identify(&mut self, records: Vec<Record>) -> Vec<Process> {
-        let mut earlier = std::mem::take(&mut self.found);
+        let mut earlier = std::mem::replace(&mut self.found, HashMap::with_capacity(records.len()));
         let (namespace, mut nested) = (procfs::own_namespace(), None);
         let process = |record: Record| {
             let key = (record.user, record.id);
             let found =
                 earlier.remove(&key).unwrap_or_else(|| locate(&record, namespace, &mut nested));
-            self.found.insert(key, found.clone());
-            let place = self.slurm_jobs.number(record.user, found.place, record.slurm_job);
+            let (visible_pid, place) = (found.pid, found.place.clone());
+            self.found.insert(key, found);
+            let place = self.slurm_jobs.number(record.user, place, record.slurm_job);
             let labels = self.labels(record.user, record.gpu.uuid, record.group.as_deref(), place);
             let (pressure, kept_by) = Default::default();
-            Process { record, visible_pid: found.pid, labels, pressure, kept_by }
+            Process { record, visible_pid, labels, pressure, kept_by }
         };
         records.into_iter().map(process).collect()
     }

@@ -43,10 +43,12 @@ impl Feed {
     /// The processes that run, and those that have ended since the last call; each once.
     pub fn read(&mut self) -> io::Result<Vec<Reading>> {
         // In this order, one that ends in between is found twice rather than not at all.
-        let records = record::scan(&self.state_dir)?.records;
+        let mut readings = Vec::new();
+        record::each_live(&self.state_dir, |record| readings.push(Reading::of_live(&record)))?;
         let ended = record::finished(&self.state_dir, &mut self.cursor)?;
         let mut seen: HashSet<_> = ended.iter().map(|process| (process.user, process.id)).collect();
-        let live = records.iter().filter(|it| it.live && seen.insert((it.user, it.id)));
-        Ok(ended.into_iter().map(Reading::of_ended).chain(live.map(Reading::of_live)).collect())
+        readings.retain(|it| seen.insert((it.process.user, it.process.id)));
+        readings.splice(..0, ended.into_iter().map(Reading::of_ended));
+        Ok(readings)
     }
 }
