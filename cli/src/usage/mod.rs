@@ -6,11 +6,15 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc;
+use std::{mem, thread};
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use vramkeeper_core::settings;
-use vramkeeper_exporter::usage::{self, By, Export, Period, Query, Reader};
+use vramkeeper_exporter::usage::{self, By, Export, Period, Query, Reader, Row};
+
+const ROWS_IN_BATCH: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let uid = args.user.map(|user| reader.uid_of(user.trim())).transpose().map_err(bad_value)?;
     let query = Query { period, by: args.by, uid, top: args.top.map(NonZeroUsize::get) };
 
-    let mut out = BufWriter::with_capacity(256 << 10, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(256 << 10, io::stdout());
     let printed = match args.format {
         Format::Table => table::text(&reader, query, &file)
             .and_then(|text| Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)),
@@ -87,8 +91,32 @@ fn find(chosen: Option<PathBuf>) -> Result<PathBuf> {
     })
 }
 
-fn export(reader: &Reader, query: &Query, format: usage::Format, out: impl Write) -> Result<()> {
+/// There may be millions of rows, so a second thread prints them while this one reads.
+fn export(
+    reader: &Reader,
+    query: &Query,
+    format: usage::Format,
+    out: impl Write + Send,
+) -> Result<()> {
     let mut export = Export::begin(out, format, query.by)?;
-    reader.rows(query, |row| Ok(export.row(&row)?))?;
+    let (sender, batches) = mpsc::sync_channel::<Vec<Row>>(4);
+    let (read, printed) = thread::scope(|scope| {
+        let printer =
+            scope.spawn(|| batches.into_iter().flatten().try_for_each(|row| export.row(&row)));
+        let mut batch = Vec::new();
+        let read = reader.rows(query, |row| {
+            batch.push(row);
+            if batch.len() == ROWS_IN_BATCH {
+                sender.send(mem::replace(&mut batch, Vec::with_capacity(ROWS_IN_BATCH)))?;
+            }
+            Ok(())
+        });
+        let read = read.and_then(|()| Ok(sender.send(batch)?));
+        drop(sender);
+        (read, printer.join().expect("printing does not panic"))
+    });
+    // If the printer has failed, that is why the reading ended.
+    printed?;
+    read?;
     Ok(export.finish().map(drop)?)
 }

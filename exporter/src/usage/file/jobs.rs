@@ -1,5 +1,6 @@
 //! The table `jobs`: each job's names, times and totals.
 
+use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
@@ -78,24 +79,32 @@ pub fn put(db: &Connection, job: &Job) -> Result<()> {
     schema::put(db, &SQL, first, *figures)
 }
 
-/// The jobs that overlap a period, and whose whole charge is at least `least_charge` gives at the
-/// time, in the order in which they ended.
+#[derive(Clone, Copy)]
+pub enum Order {
+    ByEnd,
+    /// By the charge of their whole lives.
+    LargestFirst,
+}
+
+/// Gives `take` the jobs that overlap a period, until it has had enough.
 pub fn each(
     db: &Connection,
     (since, until): (Millis, Millis),
-    uid: Option<u32>,
-    least_charge: impl Fn() -> f64,
-    mut take: impl FnMut(Job) -> anyhow::Result<()>,
+    (uid, order): (Option<u32>, Order),
+    mut take: impl FnMut(Job) -> anyhow::Result<ControlFlow<()>>,
 ) -> anyhow::Result<()> {
-    let mut statement = db.prepare(
-        "SELECT * FROM jobs INDEXED BY jobs_by_time
-         WHERE ended > ?1 AND started < ?2 AND (?3 IS NULL OR uid = ?3) ORDER BY ended",
-    )?;
+    // The plus keeps SQLite from going by time and sorting afterwards.
+    let (index, plus, order) = match order {
+        Order::ByEnd => ("INDEXED BY jobs_by_time", "", "ended"),
+        Order::LargestFirst => ("", "+", "charged DESC"),
+    };
+    let mut statement = db.prepare(&format!(
+        "SELECT * FROM jobs {index}
+         WHERE {plus}ended > ?1 AND started < ?2 AND (?3 IS NULL OR uid = ?3) ORDER BY {order}"
+    ))?;
     let mut rows = statement.query((since, until, uid))?;
-    while let Some(row) = rows.next()? {
-        if row.get::<_, f64>(8)? >= least_charge() {
-            take(Job::of(row)?)?;
-        }
-    }
+    while let Some(row) = rows.next()?
+        && take(Job::of(row)?)?.is_continue()
+    {}
     Ok(())
 }

@@ -62,6 +62,7 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
     if is_blank(&transaction)? {
         schema::create(&transaction)?;
     }
+    schema::add_indexes(&transaction)?;
     transaction.commit()?;
     Ok(db)
 }

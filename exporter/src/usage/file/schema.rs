@@ -34,6 +34,13 @@ pub fn create(db: &Connection) -> Result<()> {
     db.pragma_update(None, "user_version", VERSION)
 }
 
+/// These only make reports faster, so a file of this version may lack them.
+pub fn add_indexes(db: &Connection) -> Result<()> {
+    db.execute_batch(
+        "CREATE INDEX IF NOT EXISTS jobs_by_charge ON jobs (charged, ended, started, uid)",
+    )
+}
+
 /// The end of an `INSERT` that adds its figures to those of a row that is there already.
 pub fn add_figures() -> String {
     let sums = SUMS.map(|name| format!("{name} = {name} + excluded.{name}"));

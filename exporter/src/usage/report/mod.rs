@@ -132,7 +132,7 @@ impl Reader {
     /// come in the order in which they ended.
     pub fn rows(&self, query: &Query, take: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let mut rows = match (query.by, query.top) {
-            (By::Job, None) => return self.each_job(query, || 0.0, take),
+            (By::Job, None) => return self.each_job(query, take),
             (By::Job, Some(top)) => self.largest_jobs(query, top)?,
             _ => self.sums(query)?,
         };
