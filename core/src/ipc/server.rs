@@ -18,6 +18,9 @@ use crate::units::Address;
 
 type Secret = [u64; 2];
 
+/// A client has normally closed its descriptors this long after it got them.
+const TIME_TO_IMPORT: Duration = Duration::from_millis(1);
+
 /// Gives a file descriptor for a physical handle, and a guard that is kept while the client has it.
 pub type Export<B> = fn(&B, Handle) -> Option<(OwnedFd, Box<dyn Send>)>;
 
@@ -141,6 +144,7 @@ impl<B: Backend> Server<B> {
                 let pieces = exported.iter().flat_map(|exported| &exported.pieces);
                 let files: Vec<_> = pieces.map(|(_, file)| file.as_raw_fd()).collect();
                 wire::send(peer, wire::answer(serial, exported.as_ref()), &files)?;
+                exported.into_iter().for_each(|exported| self.close_last(exported));
             } else {
                 let is_yes = self.change(verb, secret, opens);
                 wire::send(peer, wire::yes_or_no(serial, is_yes), &[])?;
@@ -149,6 +153,16 @@ impl<B: Backend> Server<B> {
                 loans.remove(&secret);
             }
         }
+    }
+
+    /// The last close of an exported descriptor takes longer than all else that the client has to do.
+    /// So ours is closed a little later than the client's, and nobody waits for it.
+    fn close_last(&'static self, exported: Exported) {
+        let lingering = Lingering::among(&self.lingering);
+        let _ = thread::spawn("vramkeeper-ipc", move || {
+            std::thread::sleep(TIME_TO_IMPORT);
+            drop((exported, lingering));
+        });
     }
 
     /// Applies any verb but `OPEN` to one of a client's opens of a block.
