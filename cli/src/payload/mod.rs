@@ -5,7 +5,7 @@ mod profile;
 
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -78,7 +78,16 @@ impl Library<'_> {
             file.is_file() && file.len() == self.bytes.len() as u64 && cache::is_guarded(&file)
         };
         path.symlink_metadata().is_ok_and(sound)
-            && fs::read(path).is_ok_and(|bytes| bytes == self.bytes)
+            && File::open(path).is_ok_and(|file| self.is_content_of(file))
+    }
+
+    /// A buffer for the whole file would cost a page fault for every page, at each start.
+    fn is_content_of(&self, mut file: File) -> bool {
+        let mut buffer = vec![0; 64 << 10];
+        self.bytes.chunks(buffer.len()).all(|expected| {
+            let found = &mut buffer[..expected.len()];
+            file.read_exact(found).is_ok() && found == expected
+        })
     }
 
     /// Replaces the file in one step, so that a process which has the old one mapped keeps it.
