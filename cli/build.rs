@@ -60,7 +60,8 @@ fn build(workspace: &Path, out: &Path) -> PathBuf {
     cargo.current_dir(workspace).args(["build", "--target", &target, "--target-dir"]);
     cargo.arg(&target_dir).env("CARGO_BUILD_BUILD_DIR", &target_dir);
     if profile == "release" {
-        cargo.arg("--release");
+        // Among other things, a hook then finds all of its thread's variables with one call.
+        cargo.arg("--release").env("CARGO_PROFILE_RELEASE_LTO", "fat");
     }
     for (package, ..) in LIBRARIES {
         cargo.args(["--package", package]);

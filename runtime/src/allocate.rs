@@ -26,7 +26,7 @@ pub struct Allocation {
 ///
 /// # Safety
 /// What `by_driver` gives must be new memory of the kind and the size that were asked for.
-#[inline]
+#[inline(always)]
 pub unsafe fn allocate<D: Driver>(
     context: &'static Context<D>,
     allocation: Allocation,
@@ -38,7 +38,7 @@ pub unsafe fn allocate<D: Driver>(
     let pool = pool.filter(|pool| request.size <= pool.backend().largest);
     let start = match pool.map(|pool| pool.allocate(request)) {
         None | Some(Err(Fault::Unsuited | Fault::Other(_))) => {
-            unpooled(context, allocation, by_driver)
+            unpooled(context, (kind, request.size, allocation.cost), by_driver)
         }
         Some(outcome) => outcome,
     }?;
@@ -52,10 +52,10 @@ pub unsafe fn allocate<D: Driver>(
 #[cold]
 fn unpooled<D: Driver>(
     context: &'static Context<D>,
-    Allocation { kind, request, cost, .. }: Allocation,
+    (kind, size, cost): (Kind, Bytes, Cost),
     mut by_driver: impl FnMut() -> Result<Address, Fault>,
 ) -> Result<Address, Fault> {
-    let entry = context.entry(kind, request.size, cost);
+    let entry = context.entry(kind, size, cost);
     D::vendor().allocations.admit(entry, || by_driver().map(|start| start.0)).map(Address)
 }
 

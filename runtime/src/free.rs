@@ -16,7 +16,7 @@ pub type Pending<D> = Option<(&'static Context<D>, <D as Driver>::Work)>;
 /// For a pooled block, `fits` says whether this call is one that frees such memory. Then `wait` does
 /// whatever waiting the call promises, and gives the work that it did not wait for. Anything else is
 /// freed by `by_driver`.
-#[inline]
+#[inline(always)]
 pub fn free<D: Driver>(
     start: Address,
     fits: impl FnOnce(&Memory<D>) -> bool,
@@ -35,7 +35,7 @@ pub fn free<D: Driver>(
     outcome
 }
 
-#[inline]
+#[inline(always)]
 fn pooled<D: Driver>(
     place: &Place<Memory<D>>,
     wait: impl FnOnce(&'static Memory<D>) -> Result<Pending<D>, Fault>,

@@ -38,7 +38,7 @@ impl<S: FreeList + ?Sized> Cached<S> {
 
     /// Hands the recent block out again if it is free and takes as many of `unit`, a power of two.
     /// Otherwise `take` finds one on the free list.
-    #[inline]
+    #[inline(always)]
     pub fn take<E>(
         &mut self,
         request: Request,

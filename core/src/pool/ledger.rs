@@ -111,7 +111,7 @@ impl Ledger {
     }
 
     /// Enters an allocation that came out of a driver pool.
-    #[inline]
+    #[inline(always)]
     pub fn enter_within(&self, key: u64, pending: Pending) {
         let Pending { driver_pool, size } = *std::mem::ManuallyDrop::new(pending);
         let (account, kind) = (driver_pool.account, driver_pool.kind);
@@ -133,7 +133,7 @@ impl Ledger {
     }
 
     /// Has the driver free `key`, which need not be in the ledger, and closes its entry.
-    #[inline]
+    #[inline(always)]
     pub fn free<E>(
         &self,
         key: u64,

@@ -28,7 +28,7 @@ mod spans;
 mod tests;
 
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 pub use self::block::{Block, Request, fresh_id};
 use self::cache::Cached;
@@ -79,6 +79,8 @@ pub struct Pool<B: Backend> {
     /// These stand in for the slabs where the backend has a unit for them.
     singles: Apart<Latch<Cached<Singles>>>,
     single_unit: Option<Bytes>,
+    /// For each free list, the start of a block that is live, or zero. It spares most frees a lock.
+    newest: [Apart<AtomicU64>; SINGLES + 1],
     /// Held across driver calls.
     mapping: Mutex<Mapping, rank::Mapping>,
     /// Not zero while loans call for more than the usual route of an allocation.
@@ -109,6 +111,7 @@ impl<B: Backend> Pool<B> {
             large: Default::default(),
             singles: Default::default(),
             single_unit,
+            newest: Default::default(),
             mapping: Mutex::default(),
             attention: AtomicU8::new(0),
             clock: AtomicU32::new(0),
@@ -128,7 +131,7 @@ impl<B: Backend> Pool<B> {
     }
 
     /// Hands out a block, whose size must not be zero.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&'static self, request: Request) -> Result<Address, Fault> {
         debug_assert!(request.size > Bytes::ZERO && request.alignment <= PAGE);
         self.check()?;
@@ -140,6 +143,7 @@ impl<B: Backend> Pool<B> {
         } else if !slabs::is_small(request) {
             let take = |large: &mut Large| large.take(request, self.slack_budget());
             let taken = self.large.0.lock().take(request, PAGE, take);
+            let taken = taken.inspect(|taken| self.note_newest(LARGE, taken.start));
             taken.or_else(|miss| self.grow_large(request, miss))?
         } else if let Some(unit) = self.single_unit {
             self.take_single(request, unit)?
@@ -147,11 +151,17 @@ impl<B: Backend> Pool<B> {
             let lane = lane();
             let take = |slabs: &mut Slabs| slabs.take(request).ok_or(());
             let taken = self.small[lane].0.lock().take(request, Bytes(slabs::GRAIN), take);
+            let taken = taken.inspect(|taken| self.note_newest(lane, taken.start));
             taken.or_else(|()| self.grow_small(lane, request))?
         };
         self.idle_changed(-(reused.0 as i64));
         self.account.allocated(self.kind, start.0, request.size, self.backend.owner());
         Ok(start)
+    }
+
+    #[inline]
+    fn note_newest(&self, list: usize, start: Address) {
+        self.newest[list].0.store(start.0, Ordering::Relaxed);
     }
 
     /// Fails with the fatal error that poisoned the pool, if one has.
@@ -172,6 +182,7 @@ impl<B: Backend> Pool<B> {
     pub fn drain(&self) {
         for index in LISTS {
             self.on_list(index, |list| {
+                self.note_newest(index, Address(0));
                 for (key, start) in list.blocks() {
                     self.free(list, key, start);
                 }

@@ -1,5 +1,7 @@
 //! What can be done with an address that lies in a pool: ask about it, free it, lease it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Pool;
 use super::block::{Block, BlockState};
 use super::free_list::FreeList;
@@ -43,6 +45,10 @@ impl<B: Backend> Place<B> {
     /// Whether a block that is live or leased starts here. A free asks this before it waits.
     #[inline]
     pub fn is_start(&self) -> bool {
+        self.pool.newest[self.list].0.load(Relaxed) == self.address.0 || self.is_listed_start()
+    }
+
+    fn is_listed_start(&self) -> bool {
         let mut cached = self.pool.cached(self.list);
         cached.has(self.address)
             || cached
@@ -62,19 +68,23 @@ impl<B: Backend> Place<B> {
 
     /// Frees the live block that starts here, if there is one. The device must be done with it,
     /// or else a lease must cover that work.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn free(&self) -> bool {
         let (pool, start) = (self.pool, self.address);
         let mut cached = pool.cached(self.list);
+        pool.note_newest(self.list, Address(0));
         if let Some((size, idle)) = cached.free(start, pool.now()) {
             pool.account.freed(pool.kind, start.0, size);
             pool.idle_changed(idle.0 as i64);
             return true;
         }
-        let list = cached.list();
-        let block = self.locate(list).filter(|&(_, found)| found == start);
-        block.map(|(key, _)| pool.free(list, key, start)).is_some()
+        self.free_listed(cached.list())
+    }
+
+    fn free_listed(&self, list: &mut dyn FreeList) -> bool {
+        let block = self.locate(list).filter(|&(_, found)| found == self.address);
+        block.map(|(key, start)| self.pool.free(list, key, start)).is_some()
     }
 
     /// Keeps the live block here from reuse, even once it is freed, until the lease is dropped.

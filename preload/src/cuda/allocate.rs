@@ -22,7 +22,7 @@ pub fn permitted() -> Result<(), Fault> {
 }
 
 /// `cuMemAlloc`.
-#[inline]
+#[inline(always)]
 pub fn plain(out: Out<Address>, size: Bytes, call: impl Call) -> Status {
     serve(out, Some(Sort::Device), Request::of(size), call)
 }
@@ -74,7 +74,7 @@ pub fn register(start: Address, size: Bytes, flags: u32, call: impl Call) -> Sta
 }
 
 /// Without a sort, the memory is managed.
-#[inline]
+#[inline(always)]
 fn serve(out: Out<Address>, sort: Option<Sort>, request: Request, call: impl Call) -> Status {
     let is_wrong = out.is_null() || request.size == Bytes::ZERO;
     let Some(context) = context::current().filter(|_| !is_wrong) else { return call() };

@@ -57,12 +57,16 @@ pub fn in_order(start: Address, stream: Stream, call: impl Call) -> Status {
 }
 
 /// Waits for all the work of a context, under the rules that the driver's own free has.
-#[inline]
+#[inline(always)]
 pub fn wait_for(context: &Context) -> Result<(), Fault> {
-    let pass = capture::none_open(context);
-    if pass.is_some() && context.is_current() {
-        return cuCtxSynchronize().result();
+    match capture::none_open(context) {
+        Some(_pass) if context.is_current() => cuCtxSynchronize().result(),
+        pass => wait_with_care(context, pass),
     }
+}
+
+/// The context is not current, or a capture is open.
+fn wait_with_care(context: &Context, pass: Option<capture::Pass<'_>>) -> Result<(), Fault> {
     permitted()?;
     let wait = || if pass.is_some() { cuCtxSynchronize() } else { wait_under_capture() }.result();
     context.run(wait).unwrap_or(Ok(()))

@@ -130,6 +130,10 @@ pub fn allocate(
 /// `cuMemFreeAsync`, outside a capture. Nothing if the address is not in such a pool.
 #[inline]
 pub fn free(start: Address, stream: Stream) -> Option<Status> {
+    VENDOR.own.ordered.served.iter().next().and_then(|_| free_if_served(start, stream))
+}
+
+fn free_if_served(start: Address, stream: Stream) -> Option<Status> {
     let place = VENDOR
         .pools
         .find(start)
