@@ -2,7 +2,6 @@
 
 import math
 from html import escape
-from statistics import median
 
 from rows import SECTIONS, Row
 from sides import Samples
@@ -18,8 +17,8 @@ def speeds(row: Row, samples: Samples) -> list[tuple[float, str]]:
     if row.side not in sides or row.against not in sides:
         return []
     bars = ((row.side, OURS), ("rmm", PEER))
-    base = median(sides[row.against])
-    return [(base / median(sides[side]), colour) for side, colour in bars if side in sides]
+    base = row.figure(sides[row.against])
+    return [(base / row.figure(sides[side]), colour) for side, colour in bars if side in sides]
 
 
 def label(x: float, y: float, text: str, style: str = "") -> str:

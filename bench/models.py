@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from sides import Bench, Failed
+from sides import Bench, Failed, on_one_core
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 RAM = "/dev/shm"
@@ -26,7 +26,8 @@ def language_model(bench: Bench) -> None:
     with bench.start("language_model.py", *SIDES) as programs:
         bench.alternate(programs, "save_model", rounds=1)
         bench.alternate(programs, "load_model", rounds=3)
-        bench.alternate(programs, "token", rounds=7, warm_up=1)
+        with on_one_core(programs):
+            bench.alternate(programs, "token", rounds=25, warm_up=1)
         if len({program.run("checksum")["checksum"] for program in programs}) > 1:
             raise Failed("the model generates other tokens than on the bare driver")
 

@@ -20,7 +20,7 @@ def allocation(bench: Bench) -> None:
         with on_one_core(programs):
             bench.alternate(programs, "warm_256b warm_32mib warm_1gib", rounds=25)
             bench.alternate([programs[1], programs[-1]], "warm_deep", rounds=15)
-            bench.alternate(plain, "random_one_thread", rounds=11, warm_up=1)
+            bench.alternate(plain, "random_one_thread", rounds=21, warm_up=1)
             bench.alternate(programs[:4], "warm_pinned", rounds=5)
             with bench.start("allocation", "own_pool") as own, on_one_core(own):
                 bench.alternate(programs[:2] + own, "async_pair async_synchronised", rounds=25)
@@ -40,7 +40,7 @@ def churn(bench: Bench) -> None:
 
 def calls(bench: Bench) -> None:
     with bench.start("calls", "ours@1", "quota@1") as programs:
-        bench.alternate(programs, "calls", rounds=3)
+        bench.alternate(programs, "calls", rounds=5)
 
 
 def capacity(bench: Bench) -> None:
@@ -56,7 +56,7 @@ def capacity(bench: Bench) -> None:
 def start(bench: Bench) -> None:
     # An idle context keeps the card initialised between the runs, as a persistence daemon would.
     with bench.start("allocation", "bare"):
-        for turn in range(9):
+        for turn in range(15):
             for side in ("bare", "ours")[:: -1 if turn % 2 else 1]:
                 with bench.start("allocation", side) as (program,):
                     bench.record(
@@ -69,11 +69,9 @@ def start(bench: Bench) -> None:
 
 
 def no_gpu(bench: Bench) -> None:
-    library = bench.vramkeeper.with_name("libvramkeeper.so")
-    if not library.exists():
-        raise Failed(f"{library} is missing; `cargo build --release` makes it")
+    library = subprocess.check_output([bench.vramkeeper, "library"], text=True).strip()
     true = shutil.which("true") or "/bin/true"
-    preloaded = bench.environment | {"LD_PRELOAD": str(library)}
+    preloaded = bench.environment | {"LD_PRELOAD": library}
     for _ in range(300):
         for side, environment in (("bare", bench.environment), ("ours", preloaded)):
             started = time.perf_counter()
@@ -137,7 +135,8 @@ def pytorch(bench: Bench) -> None:
     with bench.start("pytorch_model.py", "bare", "ours", "quota", "leaks", "tensors") as programs:
         bench.alternate(programs, "training_step", rounds=9, warm_up=1)
         pair = [programs[0], programs[-1]]
-        bench.alternate(pair, "tiny_step", rounds=9, warm_up=1)
+        with on_one_core(pair):
+            bench.alternate(pair, "tiny_step", rounds=9, warm_up=1)
         if len({program.run("tiny_checksum")["tiny_checksum"] for program in pair}) > 1:
             raise Failed("the same training steps give other weights with --tensors")
         bench.alternate(programs[:2], "load_weights", rounds=5)

@@ -49,6 +49,15 @@ class Row:
     # Set for the rows that the chart shows.
     charted: bool = False
 
+    def figure(self, rounds: list[float]) -> float:
+        return min(rounds) if self.measure in BOUND_BY_ONE_CORE else median(rounds)
+
+
+# Each round of these does the same on one core, so only a slower core makes it take longer.
+BOUND_BY_ONE_CORE = {
+    *("warm_256b", "warm_32mib", "warm_1gib", "warm_pinned", "warm_deep"),
+    *("async_pair", "async_synchronised", "token", "tiny_step"),
+}
 
 WARM = [
     ("allocate and free 256 B", "warm_256b", 100),
@@ -135,7 +144,11 @@ SECTIONS = {
         Row("PyTorch: a tensor's round trip to another process", "ipc_round_trip", NO_SLOWER),
         Row("the same, in a block that was never sent", "ipc_new_block", NO_SLOWER),
         Row("JAX: fifty matrix products", "jax_products", within(2)),
-        Row("kernel launch", "launch", within(1), "ours@1", "bare@1", charted=True),
+        Row("kernel launch, from separate processes", "launch", within(1), "ours@1", "bare@1",
+            charted=True),
+        *(Row(f"kernel launch, in turn within one process{how}", "hooked:cuLaunchKernel", within(1),
+              side, side, "driver:cuLaunchKernel")
+          for side, how in (("ours@1", ""), ("quota@1", ", under a quota"))),
         Row("start-up, to the first allocation", "start_up", adds(10e3, "10 ms"), unit="added"),
         Row("a process that uses no GPU", "no_gpu", adds(1e3, "1 ms"), unit="added"),
     ],
@@ -151,8 +164,9 @@ SECTIONS = {
     "Parking, against the bare driver's pinned copies": [
         Row("park 8 GiB", "park_8gib", times_as_long(3), against_measure="pinned_down_8gib"),
         Row("wake 8 GiB", "wake_8gib", times_as_long(1.6), against_measure="pinned_up_8gib"),
-        Row("two jobs swap 8 GiB each, against a copy each way at once", "swap_8gib",
+        Row("two jobs keep swapping 8 GiB each, against a copy each way at once", "swap_8gib",
             times_as_long(1.3), against_measure="pinned_both_8gib"),
+        Row("their first swaps", "first_swaps", against_measure="pinned_both_8gib"),
     ],
     "Parking, against its size": [
         *(Row(f"{way} 40 GiB against 8 GiB, for each GiB", f"{way}_40gib_per_gib", within(10),

@@ -1,7 +1,7 @@
 """Turns samples into the table of results, for a terminal and for Markdown."""
 
 from collections.abc import Iterator
-from statistics import median, quantiles
+from statistics import quantiles
 
 from rows import SECTIONS, Row, slower_calls
 from sides import Samples
@@ -46,7 +46,7 @@ def cells(row: Row, samples: Samples) -> list[str] | None:
     base = samples.get(row.against_measure or row.measure, {}).get(row.against or row.side)
     if not ours or not base:
         return None
-    mine, theirs = median(ours), median(base)
+    mine, theirs = row.figure(ours), row.figure(base)
     text = [row.work, "", amount(mine, row.unit), "", "", "", ""]
     if row.against:
         text[1] = amount(theirs, row.unit)

@@ -9,7 +9,7 @@ import torch
 from transformers import LlamaConfig, LlamaForCausalLM, logging
 from workload import serve, time_once
 
-TOKENS = 24
+TOKENS = 8
 
 
 class Model:
