@@ -9,7 +9,7 @@ use vramkeeper_core::units::Bytes;
 use super::writer::{Series, Writer};
 use crate::ledger::Ledger;
 use crate::node::labels::Labels;
-use crate::node::{Observation, Pressure, Process, joint_quota};
+use crate::node::{Observation, Pressure, Process, joint_guarantee, joint_quota};
 
 /// The running processes of one job.
 struct Job<'a> {
@@ -153,8 +153,8 @@ fn write_sharing(out: &mut Writer, jobs: &[Job]) {
     gauge("vramkeeper_spilled_bytes", "Memory in host RAM that the programs run on.", |job| {
         Some(job.sum(|record| record.spilled))
     });
-    gauge("vramkeeper_guarantee_bytes", "The sum of the processes' guarantees.", |job| {
-        job.records().filter_map(|record| Some(record.guarantee?.0 as f64)).reduce(|a, b| a + b)
+    gauge("vramkeeper_guarantee_bytes", "The guarantees; a shared one counts once.", |job| {
+        joint_guarantee(&job.processes).map(|size| size.0 as f64)
     });
     gauge("vramkeeper_priority", "The highest priority that any of the processes has.", |job| {
         job.records().filter_map(|record| record.priority).max().map(f64::from)

@@ -5,6 +5,7 @@ use std::{env, fs, io};
 
 use vramkeeper_core::gpu::{Gpu, Kind, Uuid};
 use vramkeeper_core::record::{Holding, Record, Scan, Scope, Share, Staged, State, Total};
+use vramkeeper_core::sharing::{Guarantee, Holder};
 use vramkeeper_core::units::Bytes;
 
 use super::*;
@@ -199,6 +200,18 @@ fn the_series_stay_within_the_stated_cap_and_their_sums_stay_exact() {
     assert_eq!(values(&text, "group_charged_bytes").len(), 4);
     assert_eq!(values(&text, "processes").iter().sum::<f64>(), 200.0);
     assert_eq!(values(&text, "allocations_total").iter().sum::<f64>(), 200.0 * 8.0);
+}
+
+#[test]
+fn a_guarantee_that_processes_have_together_counts_once() {
+    let of_job = |(number, key)| {
+        let size = Bytes::mib(100);
+        let mut record = Record { guarantee: Some(size), ..process(number, 1, None) };
+        record.guarantees[Holder::Job as usize] = Some(Guarantee { key, size });
+        record
+    };
+    let text = of_records([(1, 7), (2, 7), (3, 7), (4, 8)].map(of_job).into(), 4, false);
+    assert_eq!(mib(&text, "guarantee_bytes"), [200.0]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use vramkeeper_core::gpu::Uuid;
 use vramkeeper_core::leaks::growth::time_left;
-use vramkeeper_core::record::{Record, Scope, Share};
+use vramkeeper_core::record::{Record, Scope, Share, guaranteed};
 use vramkeeper_core::units::Bytes;
 
 use super::Process;
@@ -96,6 +96,12 @@ pub fn assess(live: &mut [Process]) -> Groups {
         *pressure = together.fold(alone.pressure(), Pressure::worse);
     }
     groups
+}
+
+/// What is guaranteed to them together; nothing if none has a guarantee.
+pub fn joint_guarantee(processes: &[&Process]) -> Option<Bytes> {
+    let records = || processes.iter().map(|process| &process.record);
+    records().any(|record| record.guarantee.is_some()).then(|| guaranteed(records()))
 }
 
 /// The most that those of `processes` that have a quota can be charged together. A limit that

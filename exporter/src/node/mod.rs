@@ -26,7 +26,7 @@ use cards::CardReader;
 pub use cards::{Card, Cards};
 pub use causes::Cause;
 pub use cgroup::Placement;
-pub use limits::{Groups, Pressure, Shared, joint_quota, share};
+pub use limits::{Groups, Pressure, Shared, joint_guarantee, joint_quota, share};
 use procfs::Identity;
 use slurm::SlurmJobs;
 use unmanaged::Claim;

@@ -10,7 +10,7 @@ use super::build::{growth, process_row};
 use super::{Job, Role, Row};
 use crate::history::History;
 use crate::node::labels::Labels;
-use crate::node::{Process, Shared, joint_quota};
+use crate::node::{Process, Shared, joint_guarantee, joint_quota};
 
 pub fn group(labels: &Labels, shared: &Shared, processes: &[&Process], history: &History) -> Job {
     let members: Vec<_> =
@@ -20,13 +20,13 @@ pub fn group(labels: &Labels, shared: &Shared, processes: &[&Process], history: 
         role: Role::Group,
         name: labels.group.clone(),
         quota: shared.limit.or_else(|| joint_quota(processes).filter(|_| all_limited)),
-        ..sum(&members, shared)
+        ..sum(processes, &members, shared)
     };
     Job { row, members }
 }
 
 /// The figures of processes that are under one limit.
-fn sum(rows: &[Row], shared: &Shared) -> Row {
+fn sum(processes: &[&Process], rows: &[Row], shared: &Shared) -> Row {
     // Every history ends at the latest sample, so they are summed from that end.
     let longest = rows.iter().map(|row| row.history.len()).max().unwrap_or(0);
     let mut history = vec![Bytes::ZERO; longest];
@@ -58,7 +58,7 @@ fn sum(rows: &[Row], shared: &Shared) -> Row {
         idle_for: rows.iter().map(|row| row.idle_for).min().flatten(),
         parked: total(|row| row.parked),
         spilled: total(|row| row.spilled),
-        guarantee: rows.iter().filter_map(|row| row.guarantee).reduce(|a, b| a + b),
+        guarantee: joint_guarantee(processes),
         priority: rows.iter().filter_map(|row| row.priority).max(),
         ..Row::default()
     }
@@ -76,7 +76,12 @@ impl SharedLimit<'_> {
     pub fn row(&self, history: &History) -> Row {
         let rows: Vec<_> =
             self.processes.iter().map(|it| process_row(Role::Member, it, history)).collect();
-        Row { role: Role::Limit, name: self.name.clone(), state: None, ..sum(&rows, &self.shared) }
+        Row {
+            role: Role::Limit,
+            name: self.name.clone(),
+            state: None,
+            ..sum(&self.processes, &rows, &self.shared)
+        }
     }
 }
 
