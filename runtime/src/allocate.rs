@@ -36,12 +36,16 @@ pub unsafe fn allocate<D: Driver>(
     D::vendor().deferred.collect_finished();
     let pool = sort.and_then(|sort| context.pool(sort));
     let pool = pool.filter(|pool| request.size <= pool.backend().largest);
-    let start = match pool.map(|pool| pool.allocate(request)) {
-        None | Some(Err(Fault::Unsuited | Fault::Other(_))) => {
-            unpooled(context, (kind, request.size, allocation.cost), by_driver)
+    let start = 'served: {
+        if let Some(pool) = pool {
+            match pool.allocate(request) {
+                Ok(start) => break 'served start,
+                Err(Fault::Unsuited | Fault::Other(_)) => {}
+                Err(fault) => return Err(fault),
+            }
         }
-        Some(outcome) => outcome,
-    }?;
+        unpooled(context, (kind, request.size, allocation.cost), by_driver)?
+    };
     if let Some(fill) = settings::get().fill.filter(|_| !allocation.has_contents) {
         // SAFETY: the memory is new, and nobody else has it yet.
         unsafe { fill_new(context, kind, start, request.size, fill.byte()) };

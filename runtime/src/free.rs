@@ -44,12 +44,7 @@ fn pooled<D: Driver>(
     match wait(memory) {
         Ok(None) if place.free() => Ok(()),
         Ok(None) => invalid::<D>(),
-        Ok(Some((context, work))) => {
-            let lease = place.lease().filter(|_| place.free());
-            let outcome = if lease.is_some() { Ok(()) } else { invalid::<D>() };
-            D::vendor().deferred.add(context, work, lease.map_or(Hold::Nothing, Hold::Block));
-            outcome
-        }
+        Ok(Some((context, work))) => behind_work(*place, context, work),
         Err(fault) => {
             memory.context.poison_if_fatal::<()>(&Err(fault));
             if D::is_shut_down(fault) {
@@ -58,6 +53,17 @@ fn pooled<D: Driver>(
             Err(fault)
         }
     }
+}
+
+fn behind_work<D: Driver>(
+    place: Place<Memory<D>>,
+    context: &'static Context<D>,
+    work: D::Work,
+) -> Result<(), Fault> {
+    let lease = place.lease().filter(|_| place.free());
+    let outcome = if lease.is_some() { Ok(()) } else { invalid::<D>() };
+    D::vendor().deferred.add(context, work, lease.map_or(Hold::Nothing, Hold::Block));
+    outcome
 }
 
 #[cold]

@@ -52,7 +52,7 @@ impl<B: Backend> Directory<B> {
         // SAFETY: only `&'static Pool` is ever stored here.
         let pool = unsafe { entry.pool.load(Ordering::Acquire).as_ref() }?;
         let position = entry.position.load(Ordering::Relaxed);
-        let (list, segment) = ((position >> 32) as usize, position as u32);
+        let (list, segment) = ((position >> 32) as usize, u64::from(position as u32));
         let ahead = entry.end.load(Ordering::Relaxed).wrapping_sub(address.0);
         (1..=PAGE.0).contains(&ahead).then_some(Place { pool, list, segment, address })
     }

@@ -48,7 +48,7 @@ struct Shard {
 
 impl Shard {
     /// Gives the entry that had the key.
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, key: u64, entry: Entry) -> Option<Entry> {
         let stale = self.remove(key);
         self.file();
@@ -56,7 +56,7 @@ impl Shard {
         stale
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self, key: u64) -> Option<Entry> {
         match self.newest.take_if(|newest| newest.0 == key) {
             Some((_, entry)) => Some(entry),

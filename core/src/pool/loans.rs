@@ -63,7 +63,10 @@ impl<B: Backend> Place<B> {
         let (listed, pieces) = self.visit(|list, key, start| {
             list.state(key).lend()?;
             let block = list.state(key).block(start);
-            Some((Listed { list: self.list, key, block }, list.segment(self.segment).under(block)))
+            Some((
+                Listed { list: self.list, key, block },
+                list.segment(self.segment as u32).under(block),
+            ))
         })?;
         *loans.counts.entry(listed.block.id).or_default() += 1;
         loans.listed.insert(listed.block.id, listed);

@@ -14,14 +14,23 @@ pub struct Place<B: Backend> {
     pub pool: &'static Pool<B>,
     pub address: Address,
     pub(super) list: usize,
-    pub(super) segment: u32,
+    /// A whole word, since padding would stall the processor in each copy of a place.
+    pub(super) segment: u64,
 }
+
+impl<B: Backend> Clone for Place<B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Backend> Copy for Place<B> {}
 
 impl<B: Backend> Place<B> {
     /// The key and the start of the live block that holds the address.
     #[inline]
     fn locate(&self, list: &mut dyn FreeList) -> Option<(u32, Address)> {
-        let (key, start) = list.find(self.segment, self.address)?;
+        let (key, start) = list.find(self.segment as u32, self.address)?;
         let state: &BlockState = list.state(key);
         (state.is_live() && self.address - start < state.size).then_some((key, start))
     }
@@ -43,17 +52,19 @@ impl<B: Backend> Place<B> {
     }
 
     /// Whether a block that is live or leased starts here. A free asks this before it waits.
-    #[inline]
+    #[inline(always)]
     pub fn is_start(&self) -> bool {
         self.pool.newest[self.list].0.load(Relaxed) == self.address.0 || self.is_listed_start()
     }
 
-    fn is_listed_start(&self) -> bool {
+    /// It takes a copy, so that the caller's can stay in registers.
+    #[inline(never)]
+    fn is_listed_start(self) -> bool {
         let mut cached = self.pool.cached(self.list);
         cached.has(self.address)
             || cached
                 .list()
-                .find(self.segment, self.address)
+                .find(self.segment as u32, self.address)
                 .is_some_and(|(_, start)| start == self.address)
     }
 
@@ -82,7 +93,8 @@ impl<B: Backend> Place<B> {
         self.free_listed(cached.list())
     }
 
-    fn free_listed(&self, list: &mut dyn FreeList) -> bool {
+    #[inline(never)]
+    fn free_listed(self, list: &mut dyn FreeList) -> bool {
         let block = self.locate(list).filter(|&(_, found)| found == self.address);
         block.map(|(key, start)| self.pool.free(list, key, start)).is_some()
     }
@@ -93,7 +105,7 @@ impl<B: Backend> Place<B> {
             let state = list.state(key);
             state.lease()?;
             let block = state.block(start);
-            let pieces = list.segment(self.segment).under(block);
+            let pieces = list.segment(self.segment as u32).under(block);
             Some(Lease { pool: self.pool, block, pieces, list: self.list, key })
         })
     }

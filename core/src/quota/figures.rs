@@ -13,7 +13,7 @@ use crate::units::Bytes;
 
 impl Account {
     /// The program got `size` bytes. `key` is the address or handle, and `owner` the context.
-    #[inline]
+    #[inline(always)]
     pub fn allocated(&self, kind: Kind, key: u64, size: Bytes, owner: u64) {
         let (part, lane) = self.lane(kind);
         part.add(&lane.allocated.0, size.0);

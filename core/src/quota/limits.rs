@@ -1,6 +1,6 @@
 //! The limits in force now: the terms, what `vramkeeper set` asked, and what the group agrees on.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::search::{Reach, Search};
@@ -15,6 +15,14 @@ use crate::{os, thread};
 
 /// How long the quota that a group agrees on is taken to stay the same.
 const GROUP_INTERVAL: Duration = Duration::from_secs(1);
+
+static HAS_SEEN_A_LIMIT: AtomicBool = AtomicBool::new(false);
+
+/// False if no card that this process has looked at has ever had a limit.
+#[inline]
+pub fn has_seen_a_limit() -> bool {
+    HAS_SEEN_A_LIMIT.load(Relaxed)
+}
 
 impl Account {
     /// Applies a request from `vramkeeper set`, if one is waiting.
@@ -109,6 +117,7 @@ impl Account {
         }
         let smallest =
             state.shares.iter().fold(state.process_limit, |limit, share| lower(limit, share.limit));
+        HAS_SEEN_A_LIMIT.fetch_or(smallest.is_some(), Relaxed);
         let smallest = smallest.unwrap_or(Bytes::MAX).0;
         if self.limit.swap(smallest, Relaxed) > smallest || is_news {
             self.exceeded.store(true, Relaxed);

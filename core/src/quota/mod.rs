@@ -36,6 +36,7 @@ pub use account::{Account, Reclaimable, Reservation};
 pub use exit::{is_exiting, unless_exiting};
 pub use fork::forked;
 pub use keeper::pause_reclaim;
+pub use limits::has_seen_a_limit;
 pub use refusal::Refusal;
 pub use registry::accounts;
 pub use request::{Poll, Purpose, Request};

@@ -25,7 +25,7 @@ pub enum Role {
 }
 
 /// The context that allocations of this thread belong to now.
-#[inline]
+#[inline(always)]
 pub fn current() -> Option<&'static Context> {
     thread_local!(static LAST: Cell<Option<&'static Context>> = const { Cell::new(None) });
     let handle = current_handle()?;

@@ -55,18 +55,22 @@ pub fn allocate(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn current_pool(stream: Stream) -> Option<MemPool> {
     let ordinal = match card::all() {
         [only] => only.ordinal(),
-        _ => ask(|ordinal| cuStreamGetDevice(stream, ordinal)).ok().or_else(|| {
-            // That call came with CUDA 12.8.
-            let of_stream = ask(|context| cuStreamGetCtx(stream, context)).ok()?;
-            let by_driver = || context::with_current(of_stream, || ask(cuCtxGetDevice)).ok();
-            context::find(of_stream).map(|context| context.device).or_else(by_driver)
-        })?,
+        _ => card_of(stream)?,
     };
     ask(|pool| cuDeviceGetMemPool(pool, ordinal)).ok()
+}
+
+fn card_of(stream: Stream) -> Option<Ordinal> {
+    ask(|ordinal| cuStreamGetDevice(stream, ordinal)).ok().or_else(|| {
+        // That call came with CUDA 12.8.
+        let of_stream = ask(|context| cuStreamGetCtx(stream, context)).ok()?;
+        let by_driver = || context::with_current(of_stream, || ask(cuCtxGetDevice)).ok();
+        context::find(of_stream).map(|context| context.device).or_else(by_driver)
+    })
 }
 
 /// Nothing for a pool that another process owns.

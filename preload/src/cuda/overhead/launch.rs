@@ -8,7 +8,7 @@ use crate::cuda::capture;
 use crate::cuda::prelude::*;
 
 /// `cuLaunchKernel` and its kin. `function` is a `CUfunction` or a `CUkernel`.
-#[inline]
+#[inline(always)]
 pub fn kernel(function: Function, call: impl Call) -> Status {
     match lazy::yet_to_launch(function) {
         None => with_room(call),

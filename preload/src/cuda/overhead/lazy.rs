@@ -22,7 +22,7 @@ pub(super) enum Pending {
 }
 
 /// The current context, if a limit is in force and has yet to see this kernel launched.
-#[inline]
+#[inline(always)]
 pub(super) fn yet_to_launch(kernel: Function) -> Option<&'static Context> {
     limited().filter(|context| !context.own.watch.launched.lock().contains_key(&kernel))
 }

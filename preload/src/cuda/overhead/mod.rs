@@ -198,12 +198,10 @@ pub fn tick(card: &'static Card) {
 }
 
 /// The current context, if a limit is in force on its card.
-#[inline]
+#[inline(always)]
 fn limited() -> Option<&'static Context> {
     // Asking for the current context costs a launch more than all else that we do.
-    let may_have_limit =
-        |card: &Card| card.opened_account().map_or(card.began_limited, |it| it.limit().is_some());
-    (VENDOR.own.cards.get().is_none() || VENDOR.cards().any(may_have_limit)).then_some(())?;
+    (quota::has_seen_a_limit() || VENDOR.own.cards.get().is_none()).then_some(())?;
     context::current().filter(|context| context.card.account().limit().is_some())
 }
 
