@@ -21,8 +21,6 @@ const NEIGHBOURS_RETURN: Duration = Duration::from_millis(1500);
 /// With no shared limit, a smaller change of the charge waits for the keeper's next sample. A larger
 /// one took the driver far longer than writing it takes us.
 const WORTH_WRITING: Bytes = Bytes::mib(2);
-/// So does a rise within this long of the last write, if that sample is no more than this far off.
-const BURST_NANOS: (u64, u64) = (1_000_000, 8_000_000);
 /// How long a reading of the file's requests stays good. `vramkeeper set` takes longer than this.
 const PULL_INTERVAL_NANOS: u64 = 1_000_000;
 
@@ -33,8 +31,6 @@ pub(super) struct Files {
     is_lost: bool,
     /// What the record file says that the process holds.
     held: Bytes,
-    /// When a change of the charge was last written, on the monotonic clock.
-    written: u64,
     /// Until then, the state folder may lack some neighbours.
     incomplete_until: Option<Instant>,
     /// The keeper has stopped, so each change is written at once.
@@ -74,28 +70,16 @@ impl Account {
 
     /// Publishes what the account holds, with no claim.
     pub(super) fn publish_holding(&self, state: &mut AccountState) {
+        let least = if self.terms().shared.is_empty() { WORTH_WRITING.0 } else { 1 };
         if state.files.is_closing {
             self.page().head.stake.set(Stake::holding(state.held).pack());
             self.push(state);
-        } else if self.is_worth_writing(state) {
+        } else if state.held.0.abs_diff(state.files.held.0) >= least {
             self.own_stake(&state.files).publish(Stake::holding(state.held));
-            (state.files.held, state.files.written) = (state.held, os::monotonic_nanos());
+            state.files.held = state.held;
         } else {
             self.page().head.stake.set(Stake::holding(state.held).pack());
         }
-    }
-
-    fn is_worth_writing(&self, AccountState { held, files, meter, .. }: &AccountState) -> bool {
-        if !self.terms().shared.is_empty() {
-            return *held != files.held;
-        }
-        let is_in_burst = |now| {
-            now < files.written + BURST_NANOS.0
-                && (now..now + BURST_NANOS.1).contains(&meter.planned)
-                && !meter.is_idle()
-        };
-        held.0.abs_diff(files.held.0) >= WORTH_WRITING.0
-            && !(*held > files.held && is_in_burst(os::monotonic_nanos()))
     }
 
     pub(super) fn own_stake<'a>(&'a self, files: &'a Files) -> impl OwnStake {
