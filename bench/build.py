@@ -29,7 +29,7 @@ def build(names: Iterable[str], folder: Path, arch: str) -> None:
 
 def build_one(name: str, folder: Path, arch: str) -> None:
     source = PROGRAMS / SOURCES[name]
-    text = source.read_bytes() + (PROGRAMS / "workload.h").read_bytes() + RMM.encode()
+    text = b"".join(map(Path.read_bytes, [source, *sorted(PROGRAMS.glob("*.h"))])) + RMM.encode()
     digest = hashlib.sha256(text).hexdigest()
     program, stamp = folder / name, folder / f"{name}.sha256"
     if program.exists() and stamp.exists() and stamp.read_text() == digest:

@@ -208,19 +208,21 @@ SECTIONS = {
 
 
 def slower_calls(samples: Samples) -> list[Row]:
-    """A row for each call of programs/calls.cpp that takes over 5% longer through vramkeeper."""
-    calls = [name.partition(":")[2] for name in samples if name.startswith("hooked:")]
-    return [
-        Row(
-            call.replace("+", ", ") + how,
-            f"hooked:{call}",
-            None,
-            side,
-            side,
-            f"driver:{call}",
-            "added",
-        )
-        for call in calls
-        for side, how in (("ours@1", ""), ("quota@1", ", under a quota"))
-        if median(samples[f"hooked:{call}"][side]) > 1.05 * median(samples[f"driver:{call}"][side])
-    ]
+    """A row for each call that takes over 5% longer through vramkeeper, with or without a quota.
+
+    It shows the worse of the two, and names the quota if the call is slower only with one.
+    """
+    rows = []
+    for call in (name.partition(":")[2] for name in samples if name.startswith("hooked:")):
+        hooked, driver = f"hooked:{call}", f"driver:{call}"
+        ratios = {
+            side: median(samples[hooked][side]) / median(samples[driver][side])
+            for side in ("ours@1", "quota@1")
+        }
+        side = max(ratios, key=ratios.__getitem__)
+        if ratios[side] > 1.05:
+            how = "" if ratios["ours@1"] > 1.05 else ", only under a quota"
+            rows.append(
+                Row(call.replace("+", ", ") + how, hooked, None, side, side, driver, "added")
+            )
+    return rows
