@@ -50,7 +50,7 @@ struct Fixture {
     CUDA_MEMCPY3D box, line;
     CUDA_MEMCPY3D_PEER peer_box;
 
-    // Places for answers that nobody reads.
+    // Places for answers, which any case may overwrite.
     int integer;
     unsigned flags;
     size_t size;

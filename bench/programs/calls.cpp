@@ -38,7 +38,6 @@ double compare_all() {
             all_worked = false;
         }
     }
-    std::fflush(stdout);
     require(all_worked, "every call succeeds");
     return std::size(CASES);
 }
